@@ -1,0 +1,1 @@
+//! What ackord's AMQP clients share: URLs, confirms and topology.

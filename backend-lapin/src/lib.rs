@@ -1,0 +1,1 @@
+//! RabbitMQ for ackord, through lapin.

@@ -1,0 +1,1 @@
+//! The suites that any ackord broker or store must pass.

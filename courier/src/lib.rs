@@ -1,0 +1,1 @@
+//! HTTP intake and delivery for ackord.

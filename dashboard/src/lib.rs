@@ -1,0 +1,1 @@
+//! The operator's web page for ackord, as an axum router.

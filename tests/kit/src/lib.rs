@@ -1,0 +1,1 @@
+//! Private servers and a faulty proxy for ackord's own tests.
