@@ -1,1 +1,3 @@
 //! ackord.
+
+pub mod testing;

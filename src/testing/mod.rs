@@ -1,0 +1,5 @@
+//! Helpers for testing applications that use ackord.
+
+mod memory;
+
+pub use memory::MemoryStore;
