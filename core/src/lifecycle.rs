@@ -172,7 +172,8 @@ pub fn step(old: &Progress, event: Event<'_>, rules: &Rules, random: f64) -> Opt
 fn is_history(old: &Progress, new: &Progress, event: Event<'_>, next: Next) -> bool {
     match (event, next) {
         (_, Next::Remember | Next::Forget) | (Event::Claimed { abandoned: false }, _) => false,
-        (_, Next::Finish) => *new != Progress::first_try(),
+        // A finished message reads as the last entry of its history, so any earlier entry needs a final one.
+        (_, Next::Finish) => *old != Progress::default() || *new != Progress::first_try(),
         (Event::Failed(_), _) if new.detail.outages > 0 => old.detail.outages == 0,
         _ => (old.state, old.attempts, &old.detail.receipts) != (new.state, new.attempts, &new.detail.receipts),
     }
