@@ -18,7 +18,10 @@ pub(crate) fn translate(error: RedisError) -> Error {
         (_, Some("NOPERM" | "DENIED")) => Some("Redis denies this user or address; grant it access"),
         (_, Some("WRONGTYPE")) => Some("another program uses the store's keys; choose another ?prefix="),
         (ErrorKind::Parse | ErrorKind::UnexpectedReturnType, _) => Some("the server does not answer as Redis does"),
-        _ if text.contains("ACL failure") => Some("Redis denies this user a command; grant it access"),
+        // Inside a script a denial has no code of its own, and Redis 7.0 words it differently.
+        _ if text.contains("ACL failure") || text.contains("The user executing the script") => {
+            Some("Redis denies this user a command; grant it access")
+        }
         _ if text.contains("DB index") || text.contains("SELECT is not allowed") => {
             Some("Redis does not have the database that the URL names")
         }

@@ -104,9 +104,11 @@ impl Link {
                 let identity = server::open(&mut connection.client, &self.address, self.identity.get()).await?;
                 self.identity.get_or_init(|| identity);
             }
-            Purpose::Listen(_) => {
-                connection.client.subscribe(format!("{}:wake", self.address.prefix)).await.map_err(translate)?;
-            }
+            Purpose::Listen(_) => match connection.client.subscribe(format!("{}:wake", self.address.prefix)).await {
+                // A full server may take no subscribers. The connection then serves one poll, and the next tries again.
+                Err(error) if error.code() == Some("OOM") => *connection.spoiled.get_mut() = true,
+                reply => reply.map_err(translate)?,
+            },
         }
         Ok(connection)
     }

@@ -6,5 +6,9 @@ local function first(key, ...)
 end
 
 local blockers, followers = fetch(mailbox.records, first(mailbox.stuck)), {}
-for i, raw in ipairs(blockers) do followers[i] = call('ZLEXCOUNT', mailbox.blocked, text_range(decode(raw).key)) end
+for i, raw in ipairs(blockers) do
+  local r = decode(raw)
+  local _, last = text_range(r.key)
+  followers[i] = call('ZLEXCOUNT', mailbox.blocked, '(' .. text_entry(r.key, r.seq), last)
+end
 return { now, call('HGETALL', mailbox.throughput), first(mailbox.errors, 'WITHSCORES'), blockers, followers }

@@ -46,9 +46,8 @@ end
 local function pass_on(keys)
   local any_blocked, seqs = call('EXISTS', mailbox.blocked) == 1, {}
   for _, key in ipairs(keys) do
-    local from, to = text_range(key)
-    local entry = any_blocked and call('ZRANGE', mailbox.blocked, from, to, 'BYLEX', 'LIMIT', '0', '1')[1]
-    if entry then seqs[#seqs + 1] = string.sub(entry, -SEQ) else add(HDEL[mailbox.heads], key) end
+    local seq = any_blocked and earliest(mailbox.blocked, key)
+    if seq then seqs[#seqs + 1] = seq else add(HDEL[mailbox.heads], key) end
   end
   for _, r in ipairs(load(mailbox, seqs)) do
     add_pair(HSET[mailbox.heads], r.key, r.seq)

@@ -53,3 +53,10 @@ local function moment_field(r, number) return r.seq .. number end
 -- An index by text holds `text NUL number`, all with one score, so that each text's messages lie together in order.
 local function text_entry(text, seq) return text .. '\0' .. seq end
 local function text_range(text) return '[' .. text .. '\0', '(' .. text .. '\1' end
+
+-- The number of the earliest message under `text` in such an index, if there is one.
+local function earliest(index, text)
+  local from, to = text_range(text)
+  local entry = call('ZRANGE', index, from, to, 'BYLEX', 'LIMIT', '0', '1')[1]
+  return entry and string.sub(entry, -SEQ)
+end

@@ -4,6 +4,8 @@ local function lists() return memo(function() return { n = 0 } end) end
 local function totals() return memo(function() return 0 end) end
 local ZREM, HDEL, ZADD, HSET, RPUSH = lists(), lists(), lists(), lists(), lists()
 local active, errors = totals(), memo(totals)
+-- For each mailbox, the keys whose dead holders have changed.
+local restuck = memo(function() return {} end)
 
 local function add(list, value)
   local n = list.n + 1
@@ -22,6 +24,21 @@ local function send(command, gathered)
   end
 end
 
+local function toggle(key, member, is_in, score)
+  if is_in then add_pair(ZADD[key], score or '0', member) else add(ZREM[key], member) end
+end
+
+-- `stuck` has the earliest dead holder of each key. This takes those of the changed keys out, or puts them in.
+local function mark_stuck(is_in)
+  for box, keys in pairs(restuck) do
+    for key in pairs(keys) do
+      local seq = earliest(box.holders, key)
+      if seq then toggle(box.stuck, seq, is_in) end
+    end
+    if is_in then restuck[box] = nil end
+  end
+end
+
 -- Writes what has been gathered. Removals go first, so a record may change only once between two flushes.
 local function flush()
   for name, box in pairs(boxes) do
@@ -33,17 +50,20 @@ local function flush()
     end
     active[box], errors[box] = nil, nil
   end
+  mark_stuck(false)
   send('ZREM', ZREM)
   send('HDEL', HDEL)
   send('ZADD', ZADD)
   send('HSET', HSET)
   send('RPUSH', RPUSH)
+  mark_stuck(true)
+  send('ZADD', ZADD)
 end
 
 local IS_WAITING, DEAD = { true, false, true, true, false }, 5
 
 -- Where a record shows: the set of its state, the line that it stands in and its time there, whether it is waiting,
--- waiting unblocked, has an error, and holds up its key while dead, and the error that it died of.
+-- waiting unblocked, has an error, and holds its key while dead, and the error that it died of.
 local function marks(box, r)
   local phase = r.phase
   if phase > BODILESS then return end
@@ -57,11 +77,7 @@ local function marks(box, r)
   local waiting = phase <= BLOCKED and IS_WAITING[state] or nil
   local dead = phase <= BLOCKED and state == DEAD or nil
   return box.states[state], line, time, waiting, waiting and phase == OPEN or nil, failed == 1 or nil,
-    dead and phase == OPEN and holds_key(r) or nil, dead and last_error(r)
-end
-
-local function toggle(key, member, is_in, score)
-  if is_in then add_pair(ZADD[key], score or '0', member) else add(ZREM[key], member) end
+    dead and holds_key(r) or nil, dead and last_error(r)
 end
 
 -- Calls `change(r, argument)`, and gathers the writes that follow from it. Returns the record as it is stored.
@@ -86,7 +102,10 @@ local function update(box, r, change, argument)
   if is_waiting ~= was_waiting then toggle(box.waiting, seq, is_waiting, digits[r.since]) end
   if is_active ~= was_active then active[box] = active[box] + (is_active and 1 or -1) end
   if has_failed ~= had_failed then toggle(box.failed, seq, has_failed) end
-  if is_stuck ~= was_stuck then toggle(box.stuck, seq, is_stuck) end
+  if is_stuck ~= was_stuck then
+    toggle(box.holders, text_entry(r.key, seq), is_stuck)
+    restuck[box][r.key] = true
+  end
   if (r.phase == BLOCKED) ~= was_blocked then toggle(box.blocked, text_entry(r.key, seq), not was_blocked) end
   if new_error ~= old_error then
     local counts = errors[box]
