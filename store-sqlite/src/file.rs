@@ -1,5 +1,6 @@
 //! Connections to the file, and waiting for its locks.
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Result};
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -37,7 +38,14 @@ pub(crate) fn for_writing(path: &Path, create: bool, patience: &Patience) -> Res
 pub(crate) fn for_reading(path: &Path) -> Result<Connection> {
     let db = open(path, false)?;
     db.busy_timeout(BRIEF)?;
+    plan_once(&db)?;
     Ok(db)
+}
+
+/// For a connection that runs only the store's SQL. Once the file has statistics, SQLite would otherwise plan a
+/// statement again each time that it is given new values.
+pub(crate) fn plan_once(db: &Connection) -> Result<()> {
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map(drop)
 }
 
 pub(crate) fn for_application(path: &Path) -> Result<Connection> {

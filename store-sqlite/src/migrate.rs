@@ -22,6 +22,7 @@ pub(crate) fn schema() -> String {
 pub(crate) fn prepare(path: &Path, migrate: bool, patience: &Patience) -> Result<(Connection, String)> {
     let explain = |error| explain(path, error);
     let db = file::for_writing(path, migrate, patience).map_err(explain)?;
+    file::plan_once(&db).map_err(explain)?;
     let mode: String =
         patience.insist(|| db.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))).map_err(explain)?;
     if mode != "wal" {

@@ -2,7 +2,7 @@
 
 use crate::file::{BRIEF, GENEROUS};
 use crate::tables::insert::Inserter;
-use crate::tables::{claim, closed, figures, leases, list, record, settle};
+use crate::tables::{claim, closed, figures, leases, list, record, settle, statistics};
 use crate::{SqliteStore, clock};
 use ackord_core::broker::Limit;
 use ackord_core::store::{
@@ -68,7 +68,11 @@ impl MailboxStore for SqliteStore {
 
     async fn prune(&self, mailbox: &Mailbox, what: Prune, age: Duration, limit: usize) -> Result<usize, Error> {
         let mailbox = mailbox.to_string();
-        self.write(BRIEF, move |db, now| closed::prune(db, &mailbox, what, clock::before(now, age), limit)).await
+        self.write(BRIEF, move |db, now| {
+            statistics::forget_misleading(db)?;
+            closed::prune(db, &mailbox, what, clock::before(now, age), limit)
+        })
+        .await
     }
 }
 

@@ -7,7 +7,7 @@ use rusqlite::{Connection, params};
 use std::time::Duration;
 
 const RENEW: &str = "
-    UPDATE OR FAIL ackord_open NOT INDEXED SET lease_end = iif(leased, ?4, NULL)
+    UPDATE OR FAIL ackord_open SET lease_end = iif(leased, ?4, NULL)
     WHERE seq = ?2 AND version = ?3 AND mailbox = ?1";
 const EXTEND: [&str; 2] = [
     "UPDATE ackord_open INDEXED BY ackord_open_leased SET lease_end = lease_end + ?2 WHERE lease_end > ?1",

@@ -1,7 +1,6 @@
 //! The SQL. Each function runs inside a transaction that its caller began.
 //!
-//! Queries name their indexes, so that statistics which the application gathered while the tables were empty cannot
-//! turn them into scans.
+//! Queries name their indexes, since the tables swing between empty and huge faster than any statistics follow.
 
 pub(crate) mod claim;
 pub(crate) mod closed;
@@ -12,3 +11,6 @@ pub(crate) mod list;
 pub(crate) mod record;
 mod rows;
 pub(crate) mod settle;
+pub(crate) mod statistics;
+#[cfg(test)]
+mod tests;
