@@ -1,0 +1,103 @@
+-- Finds the first open message in `work_ready`, starting at `hint` if there is one. `waste` measures the finished
+-- messages that lay before it, which stay in the index until no snapshot needs them and vacuum has run.
+CREATE FUNCTION ackord.front(target integer, hint timestamptz, OUT front timestamptz, OUT waste bigint)
+LANGUAGE plpgsql AS $$
+DECLARE
+    ready CONSTANT regclass := 'ackord.work_ready';
+BEGIN
+    waste := -(pg_stat_get_xact_tuples_returned(ready) + 8 * pg_stat_get_xact_blocks_fetched(ready));
+    SELECT ready_at INTO front FROM ackord.work
+    WHERE box = target AND ready_at >= coalesce(hint, '0001-01-01 00:00Z') ORDER BY ready_at, seq LIMIT 1;
+    waste := waste + pg_stat_get_xact_tuples_returned(ready) + 8 * pg_stat_get_xact_blocks_fetched(ready);
+    -- The margin is for transactions that have enqueued and are about to commit.
+    front := least(front, clock_timestamp() - interval '100 milliseconds');
+END $$;
+
+-- Leases messages. Their content is read by `ackord.contents` after the commit, so that a client which stops reading
+-- a large reply holds no lock. `more` says that there are messages left to admit.
+CREATE FUNCTION ackord.claim(
+    mailbox text, most bigint, most_bytes bigint, lease bigint, hint timestamptz,
+    OUT front timestamptz, OUT waste bigint, OUT more boolean, OUT at timestamptz, OUT seqs bigint[],
+    OUT versions bigint[], OUT abandoned boolean[], OUT states text[], OUT attempt_counts bigint[], OUT errors text[],
+    OUT details text[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+    target integer := ackord.box(mailbox);
+    admission record := ackord.admit(target);
+    start record := ackord.front(target, CASE WHEN hint IS NOT NULL THEN least(hint, admission.earliest) END);
+    ends timestamptz;
+BEGIN
+    front := start.front;
+    waste := start.waste;
+    more := admission.more;
+    at := clock_timestamp();
+    ends := at + ackord.micros(lease);
+    WITH picked AS (
+        SELECT ctid, size, lease_end IS NOT NULL AS was_leased FROM ackord.work
+        WHERE box = target AND ready_at BETWEEN front AND at AND (lease_end IS NULL OR lease_end <= at)
+        ORDER BY ready_at, seq LIMIT most FOR NO KEY UPDATE SKIP LOCKED
+    ), measured AS (
+        SELECT ctid, was_leased, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM picked
+    ), leased AS (
+        UPDATE ackord.work w SET version = version + 1, lease_end = ends
+        FROM measured WHERE w.ctid = measured.ctid AND bytes_before < most_bytes
+        RETURNING seq, version, was_leased, state, attempts, error, detail
+    )
+    SELECT array_agg(seq), array_agg(version), array_agg(was_leased), array_agg(state), array_agg(attempts),
+           array_agg(error), array_agg(detail)
+    INTO seqs, versions, abandoned, states, attempt_counts, errors, details FROM leased;
+
+    IF target = 1 AND seqs IS NOT NULL THEN
+        PERFORM setval('ackord.asleep', 0);
+    END IF;
+END $$;
+
+-- The messages in these ranges of numbers. A batch is mostly one range, which takes one descent of the index.
+CREATE FUNCTION ackord.contents(firsts bigint[], lasts bigint[])
+RETURNS TABLE (id text, topic text, key text, envelope text, body bytea, seq bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT m.* FROM unnest(firsts, lasts) run (first, last), LATERAL (
+        SELECT m.id, m.topic, m.key, m.envelope, m.body, m.seq FROM ackord.messages m
+        WHERE m.seq BETWEEN run.first AND run.last OFFSET 0
+    ) m;
+END $$;
+
+-- `pause` is the microseconds until a claim would find something, or null if nothing is in sight.
+--
+-- With `asleep`, it also asks transactions that enqueue to notify for the next few seconds. `covered` says that all
+-- of them will: none that enqueued before the request is still open.
+CREATE FUNCTION ackord.watch(
+    mailbox text, asleep boolean, hint timestamptz,
+    OUT front timestamptz, OUT waste bigint, OUT pause bigint, OUT covered boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    target integer := ackord.box(mailbox);
+    start record;
+    at timestamptz;
+    next timestamptz;
+BEGIN
+    covered := asleep;
+    IF asleep AND target = 1 THEN
+        PERFORM setval('ackord.asleep', date_part('epoch', clock_timestamp())::bigint + 3);
+        covered := pg_try_advisory_xact_lock(ackord.lock_class(3), 1);
+    END IF;
+    start := ackord.front(target, hint);
+    front := start.front;
+    waste := start.waste;
+    at := clock_timestamp();
+    SELECT CASE
+        WHEN EXISTS (SELECT FROM ackord.work WHERE box = target AND ready_at <= '-infinity') THEN at
+        WHEN EXISTS (
+            SELECT FROM ackord.work WHERE box = target AND ready_at BETWEEN front AND at AND lease_end IS NULL
+        ) THEN at
+        ELSE least(
+            (SELECT min(coalesce(lease_end, at)) FROM ackord.work WHERE box = target AND ready_at BETWEEN front AND at),
+            (SELECT ready_at FROM ackord.work WHERE box = target AND ready_at > at ORDER BY ready_at, seq LIMIT 1))
+    END INTO next;
+    pause := date_part('epoch', next - at) * 1e6;
+    -- Another relay's claim may have withdrawn the request.
+    IF covered AND target = 1 THEN
+        covered := pg_sequence_last_value('ackord.asleep') > 0;
+    END IF;
+END $$;

@@ -1,0 +1,95 @@
+-- An enqueue must not wait for other transactions, so it cannot know whether its key is taken: it leaves its message
+-- 'new'. Claims admit new messages by number, one claim at a time. The first of a free key 'holds' it until it is
+-- closed or confirmed, even if a lower number commits later. The others 'wait', out of the way of claims.
+--
+-- A message waits only while another holds its key. To keep that true, admission locks the holder, and whoever ends a
+-- hold passes the key on in a later statement, whose snapshot shows all that was admitted before.
+--
+-- The ORDER BY clauses follow inequalities so that only the intended index can serve them.
+CREATE FUNCTION ackord.admit(target integer, OUT earliest timestamptz, OUT more boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    most CONSTANT integer := 4000;
+    places tid[];
+    keys text[];
+    holders tid[];
+    admitted tid[];
+    first_followed bigint[];
+BEGIN
+    more := false;
+    IF NOT EXISTS (SELECT FROM ackord.work WHERE box = target AND ready_at <= '-infinity') THEN
+        RETURN;
+    END IF;
+    IF NOT pg_try_advisory_xact_lock(ackord.lock_class(2), target) THEN
+        RETURN;
+    END IF;
+
+    SELECT array_agg(ctid), array_agg(key) INTO places, keys FROM (
+        SELECT ctid, key FROM ackord.work WHERE box = target AND ready_at <= '-infinity'
+        ORDER BY ready_at, seq LIMIT most FOR NO KEY UPDATE
+    ) arrival;
+
+    -- A key whose holder is being settled is left, whole, for the next claim.
+    WITH line AS MATERIALIZED (
+        SELECT line.first, line.members, holder.seq AS holder, follower.seq AS follower
+        FROM (
+            SELECT key, min(n) AS first, array_agg(place) AS members
+            FROM unnest(keys, places) WITH ORDINALITY a (key, place, n) GROUP BY key
+        ) line
+        LEFT JOIN LATERAL (
+            SELECT seq FROM ackord.work w WHERE box = target AND w.key = line.key AND turn = 'holds' LIMIT 1
+        ) holder ON true
+        LEFT JOIN LATERAL (
+            SELECT seq FROM ackord.work w WHERE w.seq = holder.seq AND w.key IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
+        ) locked ON true
+        LEFT JOIN LATERAL (
+            SELECT seq FROM ackord.work w
+            WHERE locked.seq IS NOT NULL AND box = target AND w.key = line.key AND turn >= 'waits'
+            ORDER BY turn DESC, seq DESC LIMIT 1 FOR KEY SHARE SKIP LOCKED
+        ) follower ON true
+        WHERE holder.seq IS NULL OR locked.seq IS NOT NULL
+    )
+    SELECT ARRAY(SELECT places[first] FROM line WHERE holder IS NULL),
+           ARRAY(SELECT unnest(members) FROM line),
+           ARRAY(SELECT holder FROM line WHERE holder IS NOT NULL AND follower IS NULL)
+    INTO holders, admitted, first_followed;
+
+    -- A handler above READ COMMITTED gets no later snapshot, and would miss a holder's first follower. This write
+    -- makes its transaction fail instead.
+    UPDATE ackord.work SET version = version WHERE seq = ANY (first_followed);
+
+    WITH holder AS (
+        UPDATE ackord.work SET turn = 'holds', ready_at = due WHERE ctid = ANY (holders) RETURNING due
+    )
+    SELECT min(due) INTO earliest FROM holder;
+    -- The holders have moved, so their old places match nothing.
+    UPDATE ackord.work SET turn = 'waits', ready_at = NULL WHERE ctid = ANY (admitted);
+    more := cardinality(places) = most AND cardinality(admitted) > 0;
+END $$;
+
+-- Gives each key, whose holder this transaction has let go, to the first message that waits. False if none did.
+CREATE FUNCTION ackord.pass_on(target integer, keys text[]) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    heirs tid[];
+BEGIN
+    SELECT array_agg(heir.ctid) INTO heirs FROM unnest(keys) freed, LATERAL (
+        SELECT ctid FROM ackord.work WHERE box = target AND key = freed AND turn >= 'waits'
+        ORDER BY turn, seq LIMIT 1 FOR NO KEY UPDATE
+    ) heir;
+    IF heirs IS NULL THEN
+        RETURN false;
+    END IF;
+    UPDATE ackord.work SET turn = 'holds', ready_at = due WHERE ctid = ANY (heirs);
+    RETURN true;
+END $$;
+
+-- The keys that a dead message holds, or will when it is admitted.
+CREATE FUNCTION ackord.blocked_keys() RETURNS TABLE (box integer, key text, seq bigint, followers bigint)
+LANGUAGE sql STABLE SET enable_nestloop = off AS $$
+    SELECT box, key, head, followers FROM (
+        SELECT box, key, count(*) - 1 AS followers,
+               coalesce(min(seq) FILTER (WHERE turn = 'holds'), min(seq)) AS head,
+               array_agg(seq) FILTER (WHERE state = 'dead') AS dead
+        FROM ackord.work WHERE (box, key) IN (SELECT box, key FROM ackord.work WHERE state = 'dead')
+        GROUP BY box, key
+    ) line WHERE head = ANY (dead)
+$$;

@@ -1,0 +1,125 @@
+//! The pool, and the deadlines and transactions around the store's own statements.
+
+use crate::call::{Call, only};
+use crate::connector::Connector;
+use crate::error::{DriverError, pool_error};
+use crate::guarded::Guarded;
+use ackord_core::Error;
+use deadpool_postgres::{Manager, ManagerConfig, Object, Pool};
+use futures::future::join3;
+use std::time::Duration;
+use tokio_postgres::Row;
+
+pub(crate) const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+/// A little over the `statement_timeout` below, so that a server which answers at all says why it gave up.
+const DEADLINE: Duration = Duration::from_secs(25);
+/// How often a call is made in all when it loses a race to another.
+const TRIES: usize = 8;
+
+/// The functions need a fresh snapshot for each statement, whatever the database's default. The time-outs free the
+/// locks of a client that has frozen. All is local to the transaction, so nothing stays in a pooler's session.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = '20s'; \
+    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL tcp_user_timeout = '10s'; SET LOCAL jit = off";
+
+#[derive(Clone)]
+pub(crate) struct Database {
+    pool: Pool,
+}
+
+impl Database {
+    pub fn new(connector: &Connector, connections: usize) -> Result<Self, Error> {
+        let manager = Manager::from_connect(connector.config.clone(), connector.clone(), ManagerConfig::default());
+        let pool = Pool::builder(manager).max_size(connections).build();
+        Ok(Self { pool: pool.map_err(|error| Error::config("cannot make a connection pool").because(error))? })
+    }
+
+    pub fn size(&self) -> usize {
+        self.pool.status().max_size
+    }
+
+    pub async fn session(&self, patience: Duration) -> Result<Session, Error> {
+        let client = within(patience, self.pool.get()).await?.map_err(pool_error)?;
+        Ok(Guarded::new(client, |client| drop(Object::take(client))))
+    }
+
+    /// Runs one call in a transaction of its own, in one round trip.
+    pub async fn run(&self, call: Call<'_>) -> Result<Vec<Row>, Error> {
+        until_unraced(|| async {
+            let mut session = self.session(CONNECT_DEADLINE).await?;
+            // All three are queued at the first poll, so the transaction ends even if this future is dropped.
+            session.is_clean = true;
+            let client = &session;
+            let all = join3(client.batch_execute(BEGIN), call.send(client), client.batch_execute("COMMIT"));
+            let rows = answer(async {
+                let (begun, rows, committed) = all.await;
+                begun.and(rows).and_then(|rows| committed.map(|()| rows))
+            })
+            .await;
+            // After a failover, only a new connection finds the new primary.
+            session.is_clean = rows.is_ok();
+            rows
+        })
+        .await
+    }
+
+    /// The same, for a call that returns one row.
+    pub async fn one(&self, call: Call<'_>) -> Result<Row, Error> {
+        only(self.run(call).await?)
+    }
+
+    /// Starts a transaction of several calls. It is rolled back if the session is dropped.
+    pub async fn begin(&self) -> Result<Session, Error> {
+        let session = self.session(CONNECT_DEADLINE).await?;
+        session.script(BEGIN).await?;
+        Ok(session)
+    }
+}
+
+/// A pooled connection that is closed when dropped, unless it is known to be outside any transaction.
+pub(crate) type Session = Guarded<Object>;
+
+impl Session {
+    pub async fn run(&self, call: Call<'_>) -> Result<Vec<Row>, Error> {
+        answer(call.send(self)).await
+    }
+
+    pub async fn script(&self, sql: &str) -> Result<(), Error> {
+        answer(self.batch_execute(sql)).await
+    }
+
+    /// Ends the transaction with COMMIT or ROLLBACK.
+    pub async fn end(mut self, sql: &str) -> Result<(), Error> {
+        self.script(sql).await?;
+        self.is_clean = true;
+        Ok(())
+    }
+}
+
+/// Repeats a transaction that was rolled back because another added the same id first, or deadlocked with it.
+pub(crate) async fn until_unraced<T, F>(transaction: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    for _ in 0..TRIES {
+        match transaction().await {
+            Err(error) if matches!(state(&error), Some("23505" | "40P01")) => {}
+            outcome => return outcome,
+        }
+    }
+    Err(Error::unavailable("PostgreSQL is busy: other transactions keep writing the same messages"))
+}
+
+/// The SQLSTATE behind an error.
+pub(crate) fn state(error: &Error) -> Option<&str> {
+    std::error::Error::source(error)?.downcast_ref::<tokio_postgres::Error>()?.state()
+}
+
+/// Waits for the answer to one statement.
+pub(crate) async fn answer<T>(call: impl Future<Output = Result<T, impl DriverError>>) -> Result<T, Error> {
+    within(DEADLINE, call).await?.map_err(DriverError::into_error)
+}
+
+pub(crate) async fn within<T>(deadline: Duration, future: impl Future<Output = T>) -> Result<T, Error> {
+    let late = |_| Error::unavailable(format!("PostgreSQL gave no connection or no answer within {deadline:?}"));
+    tokio::time::timeout(deadline, future).await.map_err(late)
+}
