@@ -44,7 +44,6 @@ pub(crate) fn headers() -> Headers {
         ("float", (0.1 + 0.2).into()),
         ("whole-float", 2.0.into()),
         ("huge-float", 1e300.into()),
-        ("infinity", f64::NEG_INFINITY.into()),
         ("decimal", Value::Decimal { scale: 2, unscaled: 1999 }),
         ("text", "注文 \"quoted\" \\ \r\n \0".into()),
         ("padded", " text ".into()),

@@ -11,6 +11,7 @@ use ackord_core::{Cause, Failure, Message, Progress, State};
 pub(super) async fn every_field_and_header_type_survives(f: &Fixture) {
     let mut sent = samples::with_properties(keyed("a")).exchange("orders").expect("billing").broadcast();
     sent.headers = samples::headers();
+    sent.headers.insert("infinity".into(), f64::NEG_INFINITY.into());
     let route = Route { exchange: Some("receipts".into()), topic: "till".into() };
     sent.receipt_request = Some(ReceiptRequest { route, id: "a".into(), send: "17".into() });
     let claimed = f.hold(sent.clone()).await;
