@@ -57,8 +57,12 @@ pub(super) async fn an_awkward_message_arrives_exactly_or_is_blamed(f: &Fixture)
     ]);
     for message in awkward {
         let (sent, mut outcomes) = ([message], Vec::new());
-        let received = f.receive(&mut consumer, async { outcomes = f.publish(&sent).await }).await;
-        let is_right = if outcomes[0] == Outcome::Confirmed { received == sent } else { is_blamed(&outcomes[0]) };
-        assert!(is_right, "{:?} to {:?} was {outcomes:?}, and {} arrived", sent[0].id, sent[0].topic, received.len());
+        let what = format!("{:?} to {:?}", sent[0].id, sent[0].topic);
+        let publishing = async {
+            outcomes = f.publish(&sent).await;
+            assert!(outcomes[0] == Outcome::Confirmed || is_blamed(&outcomes[0]), "{what} was {outcomes:?}");
+        };
+        let received = f.receive(&mut consumer, publishing).await;
+        assert!(is_blamed(&outcomes[0]) || received == sent, "{what} did not arrive as it was sent");
     }
 }

@@ -22,6 +22,15 @@ fn limited(f: &Fixture, overflow: Overflow) -> Topology {
     queue
 }
 
+/// Subscribes to where messages go once their time to live is over: the queue's dead letters, or else the queue itself.
+async fn expired(f: &Fixture, queue: &Topology) -> Consumer {
+    tokio::time::sleep(TTL * 2).await;
+    match f.broker.dead_letters(queue).await.unwrap() {
+        Some(subscriber) => Consumer { queue: queue.dead_letter_queue.clone(), subscriber },
+        None => f.subscribe(queue).await,
+    }
+}
+
 /// A broker may add headers of its own to a dead letter, and take away its time to live.
 #[track_caller]
 fn assert_dead(delivery: &Delivery, sent: &Message, reason: &str) {
@@ -56,7 +65,7 @@ pub(super) async fn a_queues_ttl_dead_letters_a_message_whole(f: &Fixture) {
     routed.headers = samples::headers();
     let sent = [routed, Message::with_id("b", &queue.name, "a body")];
     f.confirm(&sent).await;
-    let mut letters = f.dead_letters(&queue).await.take(2).await;
+    let mut letters = expired(f, &queue).await.take(2).await;
     letters.sort_by(|a, b| a.message.id.cmp(&b.message.id));
     letters.iter().zip(&sent).for_each(|(letter, sent)| assert_dead(letter, sent, "expired"));
 }
@@ -67,8 +76,8 @@ pub(super) async fn a_dead_letter_stays_until_it_is_acked(f: &Fixture) {
     for id in ["a", "b"] {
         let sent = f.routed(id, "order.placed");
         f.confirm(std::slice::from_ref(&sent)).await;
-        assert_eq!(f.dead_letters(&queue).await.take_ids(1).await, [id]);
-        let mut dead = f.dead_letters(&queue).await;
+        assert_eq!(expired(f, &queue).await.take_ids(1).await, [id]);
+        let mut dead = expired(f, &queue).await;
         assert_dead(&dead.take(1).await[0], &sent, "expired");
         dead.ack().await;
         dead.subscriber.close().await;
@@ -84,7 +93,10 @@ pub(super) async fn a_messages_ttl_dead_letters_it_alone(f: &Fixture) {
     f.declare(&queue).await;
     let sent = [f.routed("brief", "order.placed").ttl(TTL), f.routed("lasting", "order.placed")];
     f.confirm(&sent).await;
-    assert_dead(&f.dead_letters(&queue).await.take(1).await[0], &sent[0], "expired");
+    let mut dead = expired(f, &queue).await;
+    assert_dead(&dead.take(1).await[0], &sent[0], "expired");
+    dead.ack().await;
+    dead.subscriber.close().await;
     assert_eq!(f.drain(&mut f.subscribe(&queue).await).await, ["lasting"]);
 }
 

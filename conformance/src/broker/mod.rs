@@ -29,6 +29,7 @@ use std::sync::Arc;
 /// | `reject_when_full` | `Overflow::Reject` works. | Such a queue is refused. |
 /// | `drop_oldest` | `Overflow::DropOldest` works. | Such a queue is refused. |
 ///
+/// Without `dead_letters`, an expired message comes from the queue itself, with its reason in `Delivery::dead`.
 /// A refusal is an `Error::Config`. A broker without durable queues has no queue to limit, so it need not refuse limits.
 ///
 /// ```

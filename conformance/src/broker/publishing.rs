@@ -6,8 +6,6 @@ use ackord_core::Message;
 use ackord_core::broker::{Link, Outcome};
 use futures::future::{join, join3};
 use futures::{FutureExt, StreamExt};
-use proptest::prelude::RngCore;
-use proptest::test_runner::{RngAlgorithm, TestRng};
 use std::time::Duration;
 
 pub(super) async fn a_message_is_confirmed_only_if_it_is_routed(f: &Fixture) {
@@ -27,8 +25,8 @@ pub(super) async fn a_message_is_confirmed_only_if_it_is_routed(f: &Fixture) {
 
 pub(super) async fn exactly_the_unroutable_of_ten_thousand_pipelined_are_refused(f: &Fixture) {
     let mut consumer = f.subscribe(&f.queue("queue", &["bound"])).await;
-    let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
-    let mut topic = || if random.next_u32().is_multiple_of(10) { "unbound" } else { "bound" };
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut topic = || if random.u8(..10) == 0 { "unbound" } else { "bound" };
     let sent: Vec<_> = numbered("m", 10_000).iter().map(|id| f.routed(id, topic())).collect();
     let publishing = futures::stream::iter(sent.chunks(500)).for_each_concurrent(4, async |batch| {
         for (message, outcome) in batch.iter().zip(f.publish(batch).await) {
