@@ -61,6 +61,11 @@ fn check_info(info: &InfoDict) -> Result<(), Error> {
     if field("cluster_enabled") == "1" {
         return Err(Error::config("ackord does not support Redis Cluster; use a server with `cluster-enabled no`"));
     }
+    if field("slave_read_only") == "0" {
+        return Err(Error::config(
+            "Redis is a replica with `replica-read-only no`, so it could forget what is written; connect to the primary",
+        ));
+    }
     let appendonly = if field("aof_enabled") == "1" { "yes" } else { "no" };
     require("maxmemory-policy", &field("maxmemory_policy"), "noeviction", "evict messages when it is full")?;
     require("appendonly", appendonly, "yes", "forget messages when it restarts")

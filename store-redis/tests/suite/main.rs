@@ -7,3 +7,9 @@ mod scale;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;
+
+mod conformance {
+    use ackord_store_redis::RedisStore;
+
+    ackord_conformance::store_suite!(async { RedisStore::connect(&ackord_testkit::redis_url()).await.unwrap() });
+}

@@ -58,6 +58,8 @@ async fn a_read_only_server_is_an_outage_that_ends_unaided() {
     server.ctl(["REPLICAOF", "127.0.0.1", &port(&primary)]);
     assert_outage(store.submit(&messages("m", 2..3)).await, "Redis is unavailable");
     assert_outage(store.settle(OUTBOX, &successes(&claimed)).await, "Redis is unavailable");
+    server.ctl(["CONFIG", "SET", "replica-read-only", "no"]);
+    assert_refused(&server.url(), &["replica-read-only no", "primary"]).await;
 
     server.ctl(["REPLICAOF", "NO", "ONE"]);
     settle(&store, &successes(&claimed)).await;
