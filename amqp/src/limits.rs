@@ -8,8 +8,17 @@ use ackord_core::message::{Headers, InvalidMessage, MAX_HEADER_DEPTH, Value, che
 /// The most that a content header frame holds besides its headers and texts.
 const FRAME_OVERHEAD: usize = 64;
 
+/// Why a message cannot be sent.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unsendable {
+    #[error(transparent)]
+    Invalid(#[from] InvalidMessage),
+    #[error("an array in a header holds NaN or an infinity, which RabbitMQ cannot read")]
+    NotFinite,
+}
+
 /// Checks that `message` can be sent on a connection with this frame size.
-pub(crate) fn check(message: &Message, frame_max: u32) -> Result<(), InvalidMessage> {
+pub(crate) fn check(message: &Message, frame_max: u32) -> Result<(), Unsendable> {
     short("topic", &message.topic)?;
     short("exchange", message.exchange.as_deref().unwrap_or_default())?;
     let properties = &message.properties;
@@ -28,18 +37,29 @@ pub(crate) fn check(message: &Message, frame_max: u32) -> Result<(), InvalidMess
         size += text.len();
     }
     check_table(&message.headers, 0)?;
-    let limit = if frame_max == 0 { u32::MAX } else { frame_max };
-    fits("frame of headers and properties", size + headers_size(&message.headers), limit as usize)
+    size += headers_size(&message.headers);
+    let limit = if frame_max == 0 { u32::MAX } else { frame_max } as usize;
+    if size > limit {
+        return Err(InvalidMessage::TooLong { field: "frame of headers and properties", size, limit }.into());
+    }
+    Ok(())
 }
 
-fn check_table(table: &Headers, depth: usize) -> Result<(), InvalidMessage> {
-    table.iter().try_for_each(|(name, value)| short("header name", name).and(check_value(value, depth)))
+fn check_table(table: &Headers, depth: usize) -> Result<(), Unsendable> {
+    for (name, value) in table {
+        short("header name", name)?;
+        check_value(value, depth)?;
+    }
+    Ok(())
 }
 
-fn check_value(value: &Value, depth: usize) -> Result<(), InvalidMessage> {
+fn check_value(value: &Value, depth: usize) -> Result<(), Unsendable> {
     match value {
-        Value::Array(_) | Value::Table(_) if depth >= MAX_HEADER_DEPTH => Err(InvalidMessage::TooDeep),
-        Value::Array(items) => items.iter().try_for_each(|item| check_value(item, depth + 1)),
+        Value::Array(_) | Value::Table(_) if depth >= MAX_HEADER_DEPTH => Err(InvalidMessage::TooDeep.into()),
+        Value::Array(items) => items.iter().try_for_each(|item| match item {
+            Value::Float(number) if !number.is_finite() => Err(Unsendable::NotFinite),
+            _ => check_value(item, depth + 1),
+        }),
         Value::Table(inner) => check_table(inner, depth + 1),
         _ => Ok(()),
     }
@@ -48,8 +68,4 @@ fn check_value(value: &Value, depth: usize) -> Result<(), InvalidMessage> {
 /// Checks an AMQP short string, which may be empty.
 pub(crate) fn short(field: &'static str, text: &str) -> Result<(), InvalidMessage> {
     if text.is_empty() { Ok(()) } else { check_name(field, text) }
-}
-
-fn fits(field: &'static str, size: usize, limit: usize) -> Result<(), InvalidMessage> {
-    if size <= limit { Ok(()) } else { Err(InvalidMessage::TooLong { field, size, limit }) }
 }

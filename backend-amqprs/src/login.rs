@@ -12,12 +12,12 @@ use amqprs::Close;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-/// The class and method ids of `connection`'s methods.
-type Method = (u16, u16);
-const START_OK: Method = (10, 11);
-const TUNE_OK: Method = (10, 31);
-const OPEN: Method = (10, 40);
-const CLOSE: Method = (10, 50);
+/// A class id and a method id.
+type Method = [u8; 4];
+const START_OK: Method = [0, 10, 0, 11];
+const TUNE_OK: Method = [0, 10, 0, 31];
+const OPEN: Method = [0, 10, 0, 40];
+const CLOSE: Method = [0, 10, 0, 50];
 
 const METHOD_FRAME: u8 = 1;
 const FRAME_END: u8 = 0xCE;
@@ -51,21 +51,21 @@ async fn log_in(mut stream: impl AsyncRead + AsyncWrite + Unpin, endpoint: &Endp
     };
     stream.write_all(b"AMQP\x00\x00\x09\x01").await?;
     let start = read(&mut stream).await?;
-    let (_version, _properties, offered): ((u8, u8), amqprs::FieldTable, LongStr) =
-        amqp_serde::from_bytes(&start).map_err(not_amqp)?;
-    if !offered.as_ref().split(' ').any(|offered| offered == mechanism) {
-        return Err(Fault::Handshake(format!("the broker offers no {mechanism} login, only {offered}")));
+    let offered = String::from_utf8_lossy(mechanisms(&start).unwrap_or_default());
+    if !offered.split(' ').any(|offered| offered == mechanism) {
+        return Err(Fault::Handshake(format!("the broker offers no {mechanism} login, only {offered:?}")));
     }
 
     let capabilities = Headers::from([("authentication_failure_close".into(), true.into())]);
     let properties = wire::table(&[("capabilities".into(), Value::Table(capabilities))].into());
     let response = LongStr::try_from(response).unwrap_or_default();
-    let start_ok = (START_OK, properties, wire::short(mechanism), response, wire::short("en_US"));
-    write(&mut stream, amqp_serde::to_bytes(&start_ok)).await?;
+    let start_ok = (properties, wire::short(mechanism), response, wire::short("en_US"));
+    write(&mut stream, START_OK, &amqp_serde::to_bytes(&start_ok).map_err(not_amqp)?).await?;
 
-    let tune: (u16, u32, u16) = amqp_serde::from_bytes(&read(&mut stream).await?).map_err(not_amqp)?;
-    write(&mut stream, amqp_serde::to_bytes(&(TUNE_OK, tune))).await?;
-    write(&mut stream, amqp_serde::to_bytes(&(OPEN, wire::short(&endpoint.vhost), ShortStr::default(), 0u8))).await?;
+    let tune = read(&mut stream).await?;
+    write(&mut stream, TUNE_OK, &tune).await?;
+    let open = (wire::short(&endpoint.vhost), ShortStr::default(), 0u8);
+    write(&mut stream, OPEN, &amqp_serde::to_bytes(&open).map_err(not_amqp)?).await?;
     read(&mut stream).await.map(drop)
 }
 
@@ -75,7 +75,7 @@ async fn read(stream: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>, Fault> {
     if kind != METHOD_FRAME || !(4..=MAX_FRAME).contains(&size) {
         return Err(not_amqp("its answer is no method frame"));
     }
-    let method = (stream.read_u16().await?, stream.read_u16().await?);
+    let method = stream.read_u32().await?.to_be_bytes();
     let mut arguments = vec![0; size as usize - 4];
     stream.read_exact(&mut arguments).await?;
     stream.read_u8().await?;
@@ -86,11 +86,17 @@ async fn read(stream: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>, Fault> {
     Err(Fault::Closed { code: close.reply_code(), text: close.reply_text().clone() })
 }
 
-async fn write(stream: &mut (impl AsyncWrite + Unpin), method: amqp_serde::Result<Vec<u8>>) -> Result<(), Fault> {
-    let method = method.map_err(not_amqp)?;
-    let size = u32::try_from(method.len()).map_err(not_amqp)?.to_be_bytes();
-    stream.write_all(&[&[METHOD_FRAME, 0, 0][..], &size, &method, &[FRAME_END]].concat()).await?;
+async fn write(stream: &mut (impl AsyncWrite + Unpin), method: Method, arguments: &[u8]) -> Result<(), Fault> {
+    let size = u32::try_from(method.len() + arguments.len()).map_err(not_amqp)?.to_be_bytes();
+    stream.write_all(&[&[METHOD_FRAME, 0, 0], &size[..], &method, arguments, &[FRAME_END]].concat()).await?;
     Ok(stream.flush().await?)
+}
+
+/// `connection.start` holds two bytes of version, and then, each after its length, a table and the mechanisms.
+fn mechanisms(start: &[u8]) -> Option<&[u8]> {
+    let (table_size, rest) = start.get(2..)?.split_first_chunk()?;
+    let (size, rest) = rest.get(u32::from_be_bytes(*table_size) as usize..)?.split_first_chunk()?;
+    rest.get(..u32::from_be_bytes(*size) as usize)
 }
 
 fn not_amqp(cause: impl std::fmt::Display) -> Fault {

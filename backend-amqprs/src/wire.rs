@@ -95,10 +95,11 @@ fn value(field: FieldValue, depth: usize) -> Value {
         FieldValue::l(value) => Value::Int(value),
         FieldValue::f(value) => Value::Float(value.into()),
         FieldValue::d(value) => Value::Float(value),
-        // Its fields are private, but it serialises as the pair of them.
-        FieldValue::D(decimal) => amqp_serde::to_bytes(&decimal)
-            .and_then(|bytes| amqp_serde::from_bytes(&bytes))
-            .map_or(Value::Null, |(scale, unscaled)| Value::Decimal { scale, unscaled }),
+        // Its fields are private, so they are read from its encoding.
+        FieldValue::D(decimal) => match amqp_serde::to_bytes(&decimal).as_deref() {
+            Ok(&[scale, a, b, c, d]) => Value::Decimal { scale, unscaled: u32::from_be_bytes([a, b, c, d]) },
+            _ => Value::Null,
+        },
         FieldValue::S(text) => Value::Text(text.into()),
         FieldValue::x(bytes) => Value::Bytes(bytes.into()),
         FieldValue::T(seconds) => Value::Timestamp(seconds),

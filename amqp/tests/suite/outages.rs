@@ -1,0 +1,95 @@
+use crate::support::*;
+use ackord_amqp::Connection;
+use ackord_backend_amqprs::AmqprsBroker;
+use ackord_backend_lapin::LapinBroker;
+use ackord_core::Message;
+use ackord_core::broker::{Broker, Link, Outcome, Publisher, Subscriber};
+use ackord_testkit::{Proxy, Server, amqp_url, eventually};
+use futures::future::{join, join_all};
+
+on_both_clients!(a_cut_connection_is_noticed, a_silent_broker_is_noticed);
+
+/// A publisher and a subscriber that have both worked, on a classic queue of their own.
+struct Pair {
+    publisher: Box<dyn Publisher>,
+    subscriber: Box<dyn Subscriber>,
+    messages: Vec<Message>,
+}
+
+impl Pair {
+    async fn open(broker: &dyn Broker, queue: String) -> Self {
+        let (publisher, messages) = (broker.publisher().await.unwrap(), numbered(&queue, 100));
+        let mut subscriber = broker.subscriber(&existing(&queue)).await.unwrap();
+        confirm(&*publisher, &messages).await;
+        take(&mut *subscriber, messages.len()).await;
+        Self { publisher, subscriber, messages }
+    }
+
+    async fn expect_unknown(publisher: &dyn Publisher, messages: &[Message]) {
+        let outcomes = publish(publisher, messages).await;
+        assert!(outcomes.iter().all(|outcome| matches!(outcome, Outcome::Unknown(_))), "{outcomes:?}");
+    }
+
+    async fn expect_closed(mut self) {
+        let ((), next) = join(Self::expect_unknown(&*self.publisher, &self.messages), self.subscriber.next(ANY)).await;
+        assert!(matches!(self.publisher.link(), Link::Closed(_)), "{:?}", self.publisher.link());
+        assert_outage(next, "stopped consuming");
+        assert_outage(self.subscriber.ack().await, "stopped consuming");
+        self.subscriber.close().await;
+    }
+}
+
+async fn through_a_proxy<C: Connection>() -> (Proxy, Pair) {
+    let proxy = Proxy::to(amqp_url());
+    let pair = Pair::open(&broker::<C>(&format!("{}?heartbeat=2", proxy.url())), classic_queue().await).await;
+    (proxy, pair)
+}
+
+async fn a_cut_connection_is_noticed<C: Connection>() {
+    let (proxy, pair) = through_a_proxy::<C>().await;
+    proxy.cut();
+    pair.expect_closed().await;
+}
+
+async fn a_silent_broker_is_noticed<C: Connection>() {
+    let (proxy, pair) = through_a_proxy::<C>().await;
+    proxy.swallow(true);
+    pair.expect_closed().await;
+}
+
+/// One test for both clients and all three faults, since a broker takes seconds to start.
+#[tokio::test(flavor = "multi_thread")]
+async fn both_clients_meet_a_size_limit_an_alarm_and_a_shutdown() {
+    let server = Server::rabbitmq_with("max_message_size = 4096");
+    let url = format!("{}?heartbeat=2", server.url());
+    let brokers: [&dyn Broker; 2] = [&LapinBroker::new(&url).unwrap(), &AmqprsBroker::new(&url).unwrap()];
+    let plain = Plain::connect(&server.url()).await;
+    let mut pairs = join_all(brokers.map(async |broker| Pair::open(broker, plain.queue().await).await)).await;
+
+    for Pair { publisher, messages, .. } in &pairs {
+        let outcomes = publish(&**publisher, &[Message::new(&messages[0].topic, vec![0; 5000])]).await;
+        assert!(matches!(&outcomes[..], [Outcome::Suspect(why)] if why.contains("max size 4096")), "{outcomes:?}");
+    }
+
+    server.ctl(["set_vm_memory_high_watermark", "0"]);
+    soon(join_all(pairs.iter_mut().map(async |pair| {
+        Pair::expect_unknown(&*pair.publisher, &pair.messages).await;
+        let link = pair.publisher.link();
+        assert!(matches!(&link, Link::Blocked(why) if why.contains("alarm")), "{link:?}");
+    })))
+    .await;
+    server.ctl(["set_vm_memory_high_watermark", "0.6"]);
+    for Pair { publisher, subscriber, messages } in &mut pairs {
+        eventually("the same connection works again", LIMIT, async || publisher.link() == Link::Open).await;
+        confirm(&**publisher, messages).await;
+        soon(take(&mut **subscriber, messages.len())).await;
+    }
+
+    server.stop();
+    for (mut pair, broker) in pairs.into_iter().zip(brokers) {
+        // The call that was given up may have been published after all.
+        while soon(pair.subscriber.next(ANY)).await.is_ok() {}
+        pair.expect_closed().await;
+        assert_outage(broker.publisher().await, "cannot connect");
+    }
+}
