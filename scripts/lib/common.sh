@@ -20,7 +20,7 @@ find_servers() {
         PATH+=:$dir
     done
     # Debian's /usr/sbin/rabbitmq-server is a wrapper that insists on the system's user and directories.
-    if [[ $(command -v rabbitmq-server) == */sbin/rabbitmq-server && -x /usr/lib/rabbitmq/bin/rabbitmq-server ]]; then
+    if [[ $(command -v rabbitmq-server) =~ ^(/usr)?/sbin/ && -x /usr/lib/rabbitmq/bin/rabbitmq-server ]]; then
         PATH=/usr/lib/rabbitmq/bin:$PATH
     fi
 }
