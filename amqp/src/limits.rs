@@ -13,7 +13,7 @@ const FRAME_OVERHEAD: usize = 64;
 pub(crate) enum Unsendable {
     #[error(transparent)]
     Invalid(#[from] InvalidMessage),
-    #[error("an array in a header holds NaN or an infinity, which RabbitMQ cannot read")]
+    #[error("a header holds NaN or an infinity, which RabbitMQ cannot read")]
     NotFinite,
 }
 
@@ -56,11 +56,9 @@ fn check_table(table: &Headers, depth: usize) -> Result<(), Unsendable> {
 fn check_value(value: &Value, depth: usize) -> Result<(), Unsendable> {
     match value {
         Value::Array(_) | Value::Table(_) if depth >= MAX_HEADER_DEPTH => Err(InvalidMessage::TooDeep.into()),
-        Value::Array(items) => items.iter().try_for_each(|item| match item {
-            Value::Float(number) if !number.is_finite() => Err(Unsendable::NotFinite),
-            _ => check_value(item, depth + 1),
-        }),
+        Value::Array(items) => items.iter().try_for_each(|item| check_value(item, depth + 1)),
         Value::Table(inner) => check_table(inner, depth + 1),
+        Value::Float(number) if !number.is_finite() => Err(Unsendable::NotFinite),
         _ => Ok(()),
     }
 }

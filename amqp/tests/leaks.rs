@@ -10,7 +10,8 @@ use ackord_core::broker::{Broker, Outcome, Topology};
 use ackord_testkit::{Proxy, amqp_url, eventually, unique};
 use std::time::Duration;
 
-const LIMIT: Duration = Duration::from_secs(20);
+/// Less than the heartbeats take to close a silent connection, which would hide a leak.
+const LIMIT: Duration = Duration::from_secs(18);
 /// The files that async-compat and tokio open once in a process, with room to spare.
 const OPENED_ONCE: usize = 8;
 
@@ -48,9 +49,9 @@ async fn reconnecting_leaves_no_task_thread_or_socket_behind() {
 
     // A broker that has gone silent answers neither a goodbye nor a login.
     let proxy = Proxy::to(amqp_url());
-    let url = format!("{}?heartbeat=600", proxy.url());
-    let with_proxy = [&LapinBroker::new(&url).unwrap() as &dyn Broker, &AmqprsBroker::new(&url).unwrap()];
-    for broker in with_proxy {
+    let url = proxy.url();
+    let brokers = [&LapinBroker::new(&url).unwrap() as &dyn Broker, &AmqprsBroker::new(&url).unwrap()];
+    for broker in brokers {
         proxy.swallow(false);
         let _open =
             (broker.publisher().await.unwrap(), broker.subscriber(&Topology::new(unique("amqp"))).await.unwrap());

@@ -18,6 +18,7 @@ macro_rules! on_both_clients {
     };
 }
 
+mod conformance;
 mod connecting;
 mod dead_letters;
 mod outages;

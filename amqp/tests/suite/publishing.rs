@@ -76,6 +76,7 @@ async fn what_amqp_cannot_carry_is_refused_alone<C: Connection>() {
         (good().header("table", Value::Table([(long.clone(), Value::Null)].into())), "header name"),
         (good().header("deep", (0..40).fold(Value::Null, |inner, _| Value::Array(vec![inner]))), "nests"),
         (good().header("array", Value::Array(vec![f64::NAN.into()])), "NaN"),
+        (good().header("infinite", f64::INFINITY), "infinity"),
         (good().header("big", "x".repeat(200 * 1024)), "headers"),
     ] {
         let outcomes = publish(&*publisher, &[good(), bad, good()]).await;

@@ -38,7 +38,6 @@ fn every_type() -> Headers {
         Headers::new().into(),
     ];
     let mut headers: Headers = scalars.iter().enumerate().map(|(n, value)| (format!("é{n}"), value.clone())).collect();
-    headers.insert("infinity".into(), f64::INFINITY.into());
     headers.insert("table".into(), headers.clone().into());
     headers.insert("array".into(), Value::Array(scalars.into()));
     headers.insert("n".repeat(255), (0..MAX_HEADER_DEPTH).fold(Value::Null, |inner, _| Value::Array(vec![inner])));
@@ -55,12 +54,11 @@ async fn either_client_receives_every_header_and_property_unchanged<C: Connectio
         message.properties.timestamp = Some(17);
         message.properties.app_id = Some("app".into());
         message.headers = every_type();
-        send(&broker::<C>(&url), &[message.clone(), Message::new(&queue, "").header("nan", f64::NAN)]).await;
+        send(&broker::<C>(&url), std::slice::from_ref(&message)).await;
 
-        let received = take(&mut *receiver.subscriber(&existing(&queue)).await.unwrap(), 2).await;
+        let received = take(&mut *receiver.subscriber(&existing(&queue)).await.unwrap(), 1).await;
         assert_eq!(received[0].message.headers, message.headers);
         assert!(received[0].message == message, "{:?}", received[0].message.properties);
-        assert!(matches!(received[1].message.headers["nan"], Value::Float(nan) if nan.is_nan()));
     }
 }
 
