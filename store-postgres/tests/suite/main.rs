@@ -1,7 +1,21 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, missing_docs)]
 
+mod connecting;
+mod drivers;
+mod keys;
+mod lab;
+mod outages;
+mod plans;
+mod sql_function;
+mod waking;
+
 mod direct {
-    ackord_conformance::store_suite!(async {
-        ackord_store_postgres::PostgresStore::connect(&ackord_testkit::postgres_url().await).await.unwrap()
+    ackord_conformance::store_suite!(async { crate::lab::Lab::new().await.store });
+}
+
+mod through_pgbouncer {
+    ackord_conformance::store_suite!(guarded: async {
+        let pooler = ackord_testkit::Server::pgbouncer(&ackord_testkit::postgres_url().await);
+        (ackord_store_postgres::PostgresStore::connect(&pooler.url()).await.unwrap(), pooler)
     });
 }
