@@ -1,6 +1,7 @@
 //! What a broker backend implements. A backend translates: retries, reconnection and blame are the engine's.
 
 use crate::{Error, Message, async_trait};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A broker's address and credentials. Making one connects to nothing.
@@ -21,6 +22,24 @@ pub trait Broker: Send + Sync + 'static {
     /// Hears of each queue that the process will consume, before anything is published.
     /// Only a broker that keeps no topology across restarts needs to.
     fn register(&self, _queue: &Topology) {}
+}
+
+/// A broker, or one that is already shared.
+pub trait IntoBroker {
+    /// Shares it.
+    fn into_broker(self) -> Arc<dyn Broker>;
+}
+
+impl<B: Broker> IntoBroker for B {
+    fn into_broker(self) -> Arc<dyn Broker> {
+        Arc::new(self)
+    }
+}
+
+impl IntoBroker for Arc<dyn Broker> {
+    fn into_broker(self) -> Arc<dyn Broker> {
+        self
+    }
 }
 
 /// One connection that publishes. It never reconnects, and dropping it closes it.

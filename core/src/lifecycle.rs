@@ -64,6 +64,9 @@ pub enum Event<'a> {
     },
     /// Its time for receipts is up, and nothing shows that it was lost.
     StillAwaited,
+    /// Its time for receipts is up, and a consumer that has not reported it has answered a later send.
+    /// Overlapping batches can swap places, so it counts as lost only if that is still so a little later.
+    Overtaken,
     /// Its time for receipts is up, and it counts as lost.
     Overdue,
     /// An operator replayed it.
@@ -154,11 +157,15 @@ pub fn step(old: &Progress, event: Event<'_>, rules: &Rules, random: f64) -> Opt
             fail(&mut new, failure, rules, random)
         }
         (Event::Receipt { consumer, status }, _) => receive(&mut new, consumer, status, rules)?,
-        (Event::StillAwaited | Event::Overdue, State::Confirmed) if old.detail.awaited().next().is_none() => {
+        (Event::StillAwaited | Event::Overtaken | Event::Overdue, State::Confirmed) if old.detail.awaited().next().is_none() => {
             Next::Finish
         }
         (Event::StillAwaited, State::Confirmed) => Next::After(rules.receipt_timeout),
-        (Event::Overdue, State::Confirmed) => resend(&mut new, rules),
+        (Event::Overtaken, State::Confirmed) if !old.detail.overtaken => {
+            new.detail.overtaken = true;
+            Next::After(rules.receipt_timeout / 4)
+        }
+        (Event::Overtaken | Event::Overdue, State::Confirmed) => resend(&mut new, rules),
         (Event::Replayed, State::Dead) => revive(&mut new),
         (Event::LiveCopy, State::Dead) if old.detail.cause == Some(Cause::Broker) => revive(&mut new),
         (Event::Discarded { remember: true }, State::Dead) => Next::Remember,

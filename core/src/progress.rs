@@ -103,6 +103,9 @@ pub struct Detail {
     /// For a message that expects receipts: the stamp of its latest confirmed send.
     #[serde(skip_serializing_if = "is_default")]
     pub sent: Option<Timestamp>,
+    /// Whether a later send has been seen to arrive while this one had not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overtaken: bool,
     /// Resends for want of a receipt.
     #[serde(skip_serializing_if = "is_default")]
     pub resends: u32,

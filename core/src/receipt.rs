@@ -119,7 +119,7 @@ pub struct Heard {
 pub enum Review<'a> {
     /// Nothing shows that it was lost.
     Wait,
-    /// A consumer that has not reported it has answered a later send, so it was lost.
+    /// A consumer that has not reported it has answered a later send.
     Resend,
     /// These consumers answer nothing. It is resent only if it is the probe of one of them.
     Probe(Vec<&'a str>),

@@ -147,6 +147,20 @@ impl Message {
         self
     }
 
+    /// Carries a W3C `traceparent` to the handler, whose span records it.
+    #[must_use]
+    pub fn traceparent(self, traceparent: impl Into<String>) -> Self {
+        self.header(TRACE_HEADERS[0], traceparent.into())
+    }
+
+    /// Continues the trace of the message that is being handled.
+    #[must_use]
+    pub fn caused_by(mut self, cause: &Self) -> Self {
+        let context = TRACE_HEADERS.iter().filter_map(|name| cause.headers.get_key_value(*name));
+        self.headers.extend(context.map(|(name, value)| (name.clone(), value.clone())));
+        self
+    }
+
     /// Sets the priority.
     #[must_use]
     pub fn priority(mut self, priority: u8) -> Self {

@@ -13,12 +13,31 @@ pub use admin::*;
 pub use work::*;
 
 use crate::{Error, Timestamp, async_trait};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A whole store.
 pub trait Store: DedupStore + MailboxStore + Coordinator + Admin {}
 
 impl<T: DedupStore + MailboxStore + Coordinator + Admin + ?Sized> Store for T {}
+
+/// A store, or one that is already shared.
+pub trait IntoStore {
+    /// Shares it.
+    fn into_store(self) -> Arc<dyn Store>;
+}
+
+impl<S: Store> IntoStore for S {
+    fn into_store(self) -> Arc<dyn Store> {
+        Arc::new(self)
+    }
+}
+
+impl IntoStore for Arc<dyn Store> {
+    fn into_store(self) -> Arc<dyn Store> {
+        self
+    }
+}
 
 /// The little that processes which share a store must agree on.
 #[async_trait]
