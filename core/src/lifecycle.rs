@@ -157,7 +157,9 @@ pub fn step(old: &Progress, event: Event<'_>, rules: &Rules, random: f64) -> Opt
             fail(&mut new, failure, rules, random)
         }
         (Event::Receipt { consumer, status }, _) => receive(&mut new, consumer, status, rules)?,
-        (Event::StillAwaited | Event::Overtaken | Event::Overdue, State::Confirmed) if old.detail.awaited().next().is_none() => {
+        (Event::StillAwaited | Event::Overtaken | Event::Overdue, State::Confirmed)
+            if old.detail.awaited().next().is_none() =>
+        {
             Next::Finish
         }
         (Event::StillAwaited, State::Confirmed) => Next::After(rules.receipt_timeout),

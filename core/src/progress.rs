@@ -77,6 +77,11 @@ impl Progress {
         Self { state: State::Confirmed, attempts: 1, ..Self::default() }
     }
 
+    /// Whether any send of it was confirmed, or had an unknown outcome.
+    pub fn may_have_arrived(&self) -> bool {
+        self.detail.doubtful || !self.holds_key()
+    }
+
     /// Whether later messages of the same key wait for this one. Once false, it stays false.
     pub fn holds_key(&self) -> bool {
         self.state != State::Confirmed && self.detail.sent.is_none()
