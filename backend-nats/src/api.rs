@@ -12,9 +12,9 @@ use crate::connection::{Connection, Reply, Request};
 
 pub(crate) const CONSUMER_NOT_FOUND: u32 = 10014;
 pub(crate) const STREAM_NOT_FOUND: u32 = 10059;
-/// Faults of the set-up that come with a status of 500 or more: JetStream is off (for the account, or altogether),
-/// a stream's settings are invalid, or it asks a lone server for replicas.
-const MISCONFIGURED: [u32; 4] = [10039, 10076, 10052, 10074];
+/// Faults of the set-up that come with a status of 500: a stream's settings are invalid, or it asks a lone server for
+/// replicas. "Not enabled for account" is not here, because a server that is shutting down may say that too.
+const MISCONFIGURED: [u32; 2] = [10052, 10074];
 /// Passing states that come with a status of 400: too few servers are up, or another process was first to make the
 /// stream or to consume it.
 const PASSING: [u32; 4] = [10005, 10058, 10099, 10100];

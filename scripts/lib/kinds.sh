@@ -181,6 +181,14 @@ listen: "127.0.0.1:$port"
 jetstream { store_dir: "$dir/data" }
 authorization { user: ackord, password: ackord }
 END
+    [[ -z $peer ]] || cat >>"$dir/server.conf" <<END
+server_name: nats$port
+cluster {
+  name: test
+  listen: "127.0.0.1:$(port "$dir/route.port")"
+  routes: ["nats://127.0.0.1:$(port "$peer/route.port")"]
+}
+END
     [[ $tls ]] || return 0
     echo "tls://ackord:ackord@localhost:$port" >"$dir/tls-url"
     echo "tls { cert_file: \"$tls/server.pem\", key_file: \"$tls/server.key\" }" >>"$dir/server.conf"

@@ -4,10 +4,6 @@ use ackord_testkit::{Proxy, Server, eventually, nats_url};
 
 use crate::support::*;
 
-fn host(url: &str) -> &str {
-    url.rsplit_once('@').unwrap().1
-}
-
 #[tokio::test]
 async fn wrong_password_is_a_refusal_that_does_not_show_it() {
     let reason = connection_refusal(&format!("nats://ackord:hunter2@{}", host(&nats_url()))).await;

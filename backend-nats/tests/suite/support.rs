@@ -76,3 +76,7 @@ pub fn refusal<T>(result: Result<T, Error>) -> String {
 pub async fn connection_refusal(url: &str) -> String {
     refusal(NatsBroker::new(url).unwrap().publisher().await)
 }
+
+pub fn host(url: &str) -> &str {
+    url.rsplit_once('@').unwrap().1
+}

@@ -83,9 +83,20 @@ impl Server {
         Self::create("nats", &["--config", extra_config])
     }
 
+    /// Starts a NATS cluster. JetStream serves a moment later, once it has elected a leader.
+    pub fn nats_cluster(nodes: usize) -> Vec<Self> {
+        let dirs: Vec<_> = (0..nodes).map(|_| root().join(unique("nats"))).collect();
+        let peer = dirs[0].to_str().expect("a UTF-8 path");
+        dirs.iter().map(|dir| Self::create_in(dir.clone(), "nats", &["--peer", peer])).collect()
+    }
+
     fn create(kind: &str, options: &[&str]) -> Self {
+        Self::create_in(root().join(unique(kind)), kind, options)
+    }
+
+    fn create_in(dir: PathBuf, kind: &str, options: &[&str]) -> Self {
         // Made first, so that a server which fails half-way is removed too.
-        let mut server = Self { dir: root().join(unique(kind)), url: String::new() };
+        let mut server = Self { dir, url: String::new() };
         script("create", &server.dir, [&[kind], options].concat());
         server.url = std::fs::read_to_string(server.dir.join("url")).unwrap().trim().to_owned();
         server
