@@ -57,6 +57,12 @@ impl Failure {
         Self::retryable(error).with_kind(FailureKind::Unavailable)
     }
 
+    /// A panic that was caught, as a failure that is retried.
+    pub fn panicked(panic: &(dyn std::any::Any + Send)) -> Self {
+        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+        Self::retryable(format!("panicked: {}", text.unwrap_or("with no message")))
+    }
+
     /// The same error as another kind.
     #[must_use]
     pub fn with_kind(self, kind: FailureKind) -> Self {

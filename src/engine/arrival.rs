@@ -1,6 +1,6 @@
 //! Turns any delivery into something that every store can hold.
 
-use super::{Engine, panic_text, sha256_hex};
+use super::{Engine, sha256_hex};
 use crate::{Queue, Value};
 use ackord_core::Cause;
 use ackord_core::broker::Delivery;
@@ -17,7 +17,7 @@ pub(super) fn admit(engine: &Engine, queue: &Queue, delivery: Delivery) -> Arriv
 
     let found = catch_unwind(AssertUnwindSafe(|| (queue.ids.read(&message), queue.keys.read(&message))));
     let (id, key) = found.unwrap_or_else(|panic| {
-        kill(format!("the function that finds its id or key panicked: {}", panic_text(&*panic)));
+        kill(format!("the function that finds its id or key {}", crate::Failure::panicked(&*panic)));
         (None, None)
     });
     if key.as_deref() == message.headers.get(KEY_HEADER).and_then(Value::as_str) && key.is_some() {

@@ -1,6 +1,5 @@
 //! An inbox's work: running the handler, and splitting a batch that fails.
 
-use super::panic_text;
 use super::worker::{Desk, Pace, Verdict, Work};
 use crate::{Failure, FailureKind, Handler, async_trait, telemetry};
 use ackord_core::handler::{Handled, Job};
@@ -33,7 +32,7 @@ impl Consumer {
         match tokio::time::timeout(self.deadline, run).instrument(telemetry::handler_span(job.mailbox, messages)).await
         {
             Ok(Ok(result)) => result,
-            Ok(Err(panic)) => Err(Failure::retryable(format!("the handler panicked: {}", panic_text(&*panic)))),
+            Ok(Err(panic)) => Err(Failure::panicked(&*panic)),
             Err(_) => Err(Failure::retryable(format!("the handler missed its deadline of {:?}", self.deadline))),
         }
     }

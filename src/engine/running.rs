@@ -6,7 +6,7 @@ use super::intake::Intake;
 use super::receipts::{self, Listener};
 use super::relay::Relay;
 use super::worker::{Desk, Offers, Work, Worker};
-use super::{Engine, Settings, announce, cleanup, panic_text};
+use super::{Engine, Settings, announce, cleanup};
 use crate::admin::Filter;
 use crate::alerts::AlertSink;
 use crate::{Broker, Exponential, Handler, Mailbox, Queue, RetryPolicy, State, Store};
@@ -81,7 +81,7 @@ impl Running {
         let engine = self.engine.clone();
         self.tasks.get_mut().spawn(async move {
             if let Err(panic) = AssertUnwindSafe(task).catch_unwind().await {
-                engine.fail(format!("a task of ackord panicked: {}", panic_text(&*panic)));
+                engine.fail(format!("a task of ackord {}", crate::Failure::panicked(&*panic)));
             }
         });
     }

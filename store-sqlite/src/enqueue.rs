@@ -2,7 +2,7 @@
 
 use crate::fault::{self, Fault};
 use crate::tables::insert;
-use crate::{SqliteStore, clock, file};
+use crate::{Joinable, SqliteStore, clock, file};
 use ackord_core::message::{check_consumer, check_name};
 use ackord_core::{Error, Mailbox, Message};
 use rusqlite::Connection;
@@ -11,14 +11,14 @@ impl SqliteStore {
     /// Adds `message` to the outbox, to be sent if and only if `tx` commits, and returns its id.
     ///
     /// `tx` is a [`Transaction`](rusqlite::Transaction) or a [`Savepoint`](rusqlite::Savepoint) on any connection to
-    /// the store's file. A message that the outbox already holds is left as it is.
+    /// the store's file, or a handler's own. A message that the outbox already holds is left as it is.
     ///
     /// # Errors
     /// [`Error::Invalid`] if the message breaks a limit, [`Error::Conflict`] if a different one has its id, and
     /// [`Error::Config`] if `tx` is on another file or is not an open transaction. No part of the message is then stored.
-    pub fn enqueue(&self, tx: &Connection, message: Message) -> Result<String, Error> {
+    pub fn enqueue(&self, tx: &impl Joinable, message: Message) -> Result<String, Error> {
         message.validate()?;
-        self.within(tx, || insert::Inserter::new(tx, &Mailbox::Outbox.to_string(), clock::now())?.enqueue(&message))?;
+        self.join(tx, |tx| insert::Inserter::new(tx, &Mailbox::Outbox.to_string(), clock::now())?.enqueue(&message))?;
         self.0.watcher.hurry();
         Ok(message.id)
     }
@@ -30,10 +30,14 @@ impl SqliteStore {
     ///
     /// # Errors
     /// [`Error::Invalid`] if a name is empty or too long, and [`Error::Config`] as for [`enqueue`](Self::enqueue).
-    pub fn first_time(&self, tx: &Connection, consumer: &str, id: &str) -> Result<bool, Error> {
+    pub fn first_time(&self, tx: &impl Joinable, consumer: &str, id: &str) -> Result<bool, Error> {
         check_consumer(consumer)?;
         check_name("id", id)?;
-        self.within(tx, || insert::Inserter::new(tx, &Mailbox::inbox(consumer).to_string(), clock::now())?.remember(id))
+        self.join(tx, |tx| insert::Inserter::new(tx, &Mailbox::inbox(consumer).to_string(), clock::now())?.remember(id))
+    }
+
+    fn join<T>(&self, tx: &impl Joinable, work: impl FnOnce(&Connection) -> fault::Result<T>) -> Result<T, Error> {
+        tx.lend(|tx| self.within(tx, || work(tx))).map_err(Fault::from)?
     }
 
     /// Runs `work` in a savepoint, so that it leaves all its rows or none even if the caller commits after an error.

@@ -1,11 +1,10 @@
 //! Handlers whose writes commit together with "done".
 
-use crate::SqliteStore;
 use crate::runner::{Body, Task};
+use crate::{SqliteStore, Transaction};
 use ackord_core::handler::{Handled, Handler, Input, Job, Shape};
 use ackord_core::store::Store;
 use ackord_core::{Failure, async_trait};
-use rusqlite::Transaction;
 use std::fmt;
 use std::sync::Arc;
 
@@ -29,12 +28,11 @@ impl SqliteStore {
     /// It runs on a thread of the store's, and holds the file's only write lock while it does. So handlers run one at a
     /// time, should be short, and must write through the transaction that they are given and leave its end to the store.
     ///
-    /// At its deadline its statements are cut off, and nothing that it wrote can commit. The lock is free again when
-    /// it next tries to write or returns, so give anything else that it waits for a time-out.
+    /// At its deadline it is rolled back from outside, and its later statements fail.
     pub fn transactional<I, F>(&self, handler: F) -> SqliteHandler
     where
         I: Input,
-        F: Fn(I, &Transaction<'_>) -> Result<(), Failure> + Send + Sync + 'static,
+        F: Fn(I, &Transaction) -> Result<(), Failure> + Send + Sync + 'static,
     {
         SqliteHandler { batch: 1, ..self.shared(handler) }
     }
@@ -44,7 +42,7 @@ impl SqliteStore {
     pub fn shared<I, F>(&self, handler: F) -> SqliteHandler
     where
         I: Input,
-        F: Fn(I, &Transaction<'_>) -> Result<(), Failure> + Send + Sync + 'static,
+        F: Fn(I, &Transaction) -> Result<(), Failure> + Send + Sync + 'static,
     {
         self.batch(move |inputs: Vec<I>, tx| inputs.into_iter().try_for_each(|input| handler(input, tx)))
     }
@@ -53,7 +51,7 @@ impl SqliteStore {
     pub fn batch<I, F>(&self, handler: F) -> SqliteHandler
     where
         I: Input,
-        F: Fn(Vec<I>, &Transaction<'_>) -> Result<(), Failure> + Send + Sync + 'static,
+        F: Fn(Vec<I>, &Transaction) -> Result<(), Failure> + Send + Sync + 'static,
     {
         let handler = Arc::new(handler);
         let bind = move |job: &Job<'_>| -> Result<Body, Failure> {

@@ -31,9 +31,11 @@ mod runner;
 mod store;
 mod tables;
 mod traits;
+mod transaction;
 mod watcher;
 mod writer;
 
 pub use handler::SqliteHandler;
 pub use rusqlite;
 pub use store::SqliteStore;
+pub use transaction::{Joinable, Transaction};

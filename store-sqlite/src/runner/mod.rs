@@ -2,14 +2,13 @@
 
 mod attempt;
 
-use crate::fault;
 use crate::file::{BRIEF, Patience};
 use crate::store::Shared;
+use crate::{Transaction, fault};
 use ackord_core::handler::Handled;
 use ackord_core::store::Change;
 use ackord_core::{Error, Failure};
-use attempt::{Guarded, Signals};
-use rusqlite::Transaction;
+use attempt::Guarded;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, oneshot};
@@ -23,7 +22,7 @@ const SHORTEST_REST: Duration = Duration::from_millis(3);
 const LONGEST_REST: Duration = Duration::from_millis(110);
 
 /// A handler, bound to its arguments.
-pub(crate) type Body = Box<dyn FnOnce(&Transaction<'_>) -> Result<(), Failure> + Send>;
+pub(crate) type Body = Box<dyn FnOnce(&Transaction) -> Result<(), Failure> + Send>;
 
 pub(crate) struct Task {
     pub body: Body,
@@ -85,26 +84,30 @@ struct Order {
 /// It is not one of the runtime's blocking threads, since a runtime waits for those when it shuts down.
 struct Runner {
     orders: mpsc::Sender<Order>,
-    signals: Arc<Signals>,
+    guarded: Arc<Guarded>,
 }
 
 impl Runner {
     fn start(store: &Shared) -> Result<Self, Error> {
         let (orders, inbox) = mpsc::channel::<Order>();
-        let signals = Arc::<Signals>::default();
-        let mut guarded = Guarded::new(store.path.clone(), signals.clone(), store.writer.stall.clone());
+        let guarded = Arc::new(Guarded::new(store.path.clone(), store.writer.stall.clone()));
+        let runner = Self { orders, guarded: guarded.clone() };
         spawn("ackord-handler", move || {
             for Order { task, patience, span, reply } in inbox {
                 reply.send(span.in_scope(|| guarded.attempt(task, &patience))).ok();
             }
         })?;
-        Ok(Self { orders, signals })
+        Ok(runner)
     }
 }
 
 impl Drop for Runner {
     fn drop(&mut self) {
-        self.signals.cut_off();
+        if self.guarded.cut_off() {
+            let guarded = self.guarded.clone();
+            // With no thread to be had, the lock is freed when the handler next writes or returns.
+            spawn("ackord-rollback", move || guarded.take_away()).ok();
+        }
     }
 }
 

@@ -67,8 +67,8 @@ pub fn message(id: &str) -> Message {
     Message::with_id(id, "order.placed", "body")
 }
 
-pub fn effect(tx: &Connection, id: &str) -> Result<(), Failure> {
-    tx.execute("INSERT INTO effects VALUES (?1)", [id])?;
+pub fn effect(tx: &impl ackord_store_sqlite::Joinable, id: &str) -> Result<(), Failure> {
+    tx.lend(|tx| tx.execute("INSERT INTO effects VALUES (?1)", [id]))??;
     Ok(())
 }
 

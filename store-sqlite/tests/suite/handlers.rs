@@ -5,12 +5,12 @@ use ackord_core::broker::Limit;
 use ackord_core::handler::{Handled, Handler, Json};
 use ackord_core::store::{Admin, Claimed, Coordinator, MailboxStore};
 use ackord_core::{Failure, FailureKind, Mailbox, Message};
-use ackord_store_sqlite::rusqlite::Transaction;
+use ackord_store_sqlite::Transaction;
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 use tokio::sync::Notify;
 
-type Body = fn(&Transaction<'_>) -> Result<(), Failure>;
+type Body = fn(&Transaction) -> Result<(), Failure>;
 
 /// Runs a handler that writes and then does `body`, checks that it left nothing and that the next one works, and
 /// returns its failure.
@@ -64,7 +64,7 @@ async fn writes_enqueues_and_done_commit_together() {
 async fn a_failure_or_a_panic_rolls_back() {
     assert_eq!(failure_of(|_| Err(Failure::permanent("no"))).await.kind(), FailureKind::Permanent);
     let panicked = failure_of(|_| panic!("no rider")).await;
-    assert_eq!((panicked.kind(), &*panicked.reason()), (FailureKind::Retryable, "the handler panicked: no rider"));
+    assert_eq!((panicked.kind(), &*panicked.reason()), (FailureKind::Retryable, "panicked: no rider"));
 }
 
 #[tokio::test]
@@ -88,7 +88,7 @@ async fn a_handler_that_ends_its_transaction_and_returns_success_is_not_done_and
 
 #[tokio::test]
 async fn a_full_or_read_only_database_is_an_outage_but_a_broken_constraint_is_not() {
-    fn under(tx: &Transaction<'_>, on: &str, off: &str) -> Result<(), Failure> {
+    fn under(tx: &Transaction, on: &str, off: &str) -> Result<(), Failure> {
         tx.execute_batch(on).unwrap();
         let written = effect(tx, &"x".repeat(1 << 20));
         tx.execute_batch(off).unwrap();
@@ -148,30 +148,23 @@ async fn a_handler_that_hangs_in_a_query_is_cut_off() {
 }
 
 #[tokio::test]
-async fn a_handler_that_outlives_its_deadline_commits_nothing_and_loses_the_lock_at_its_next_write() {
-    for writes_again in [false, true] {
-        let shop = Shop::new().await;
-        let claimed = shop.deliver(&["a"], MINUTE).await;
-        let (begun, gate) = (Arc::new(Notify::new()), Arc::new(Barrier::new(2)));
-        let (signal, hang) = (begun.clone(), gate.clone());
-        let handler = shop.store.transactional(move |_: Message, tx| {
-            effect(tx, "lost")?;
-            signal.notify_one();
-            hang.wait();
-            if writes_again {
-                let refused = [effect(tx, "late"), effect(tx, "later")];
-                hang.wait();
-                drop(refused);
-            }
-            Ok(())
-        });
-        cut_off(&handler, &claimed, &begun).await;
-        gate.wait();
-        assert_next_attempt_commits(&shop, &claimed).await;
-        if writes_again {
-            gate.wait();
-        }
-    }
+async fn a_handler_that_hangs_in_its_own_code_loses_the_lock_and_can_write_no_more() {
+    let shop = Shop::new().await;
+    let claimed = shop.deliver(&["a"], MINUTE).await;
+    let (begun, gate) = (Arc::new(Notify::new()), Arc::new(Barrier::new(2)));
+    let (signal, hang, (report, late_write)) = (begun.clone(), gate.clone(), std::sync::mpsc::channel());
+    let handler = shop.store.transactional(move |_: Message, tx| {
+        effect(tx, "lost")?;
+        signal.notify_one();
+        hang.wait();
+        report.send(effect(tx, "late")).unwrap();
+        Ok(())
+    });
+    cut_off(&handler, &claimed, &begun).await;
+    assert_next_attempt_commits(&shop, &claimed).await;
+    gate.wait();
+    assert!(late_write.recv().unwrap().unwrap_err().reason().contains("cut off"));
+    assert_eq!(shop.effects(), ["a"]);
 }
 
 #[tokio::test]
