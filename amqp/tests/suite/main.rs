@@ -21,6 +21,7 @@ macro_rules! on_both_clients {
 mod conformance;
 mod connecting;
 mod dead_letters;
+mod deadlines;
 mod outages;
 mod publishing;
 mod raw;

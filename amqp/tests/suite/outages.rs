@@ -57,10 +57,10 @@ async fn a_silent_broker_is_noticed<C: Connection>() {
     pair.expect_closed().await;
 }
 
-/// One test for both clients and all three faults, since a broker takes seconds to start.
+/// One test for both clients and all these faults, since a broker takes seconds to start.
 #[tokio::test(flavor = "multi_thread")]
-async fn both_clients_meet_a_size_limit_an_alarm_and_a_shutdown() {
-    let server = Server::rabbitmq_with("max_message_size = 4096");
+async fn both_clients_meet_the_brokers_limits_an_alarm_and_a_shutdown() {
+    let server = Server::rabbitmq_with("max_message_size = 4096\nchannel_max = 16");
     let url = format!("{}?heartbeat=2", server.url());
     let brokers: [&dyn Broker; 2] = [&LapinBroker::new(&url).unwrap(), &AmqprsBroker::new(&url).unwrap()];
     let plain = Plain::connect(&server.url()).await;
@@ -69,6 +69,21 @@ async fn both_clients_meet_a_size_limit_an_alarm_and_a_shutdown() {
     for Pair { publisher, messages, .. } in &pairs {
         let outcomes = publish(&**publisher, &[Message::new(&messages[0].topic, vec![0; 5000])]).await;
         assert!(matches!(&outcomes[..], [Outcome::Suspect(why)] if why.contains("max size 4096")), "{outcomes:?}");
+    }
+
+    // Each refusal costs a channel. Running out of them may cost the connection, and no more.
+    for broker in brokers {
+        let mut publisher = broker.publisher().await.unwrap();
+        for _ in 0..40 {
+            match &publish(&*publisher, &[Message::new("topic", "").exchange("nowhere")]).await[..] {
+                [Outcome::Suspect(_)] => {}
+                [Outcome::Unknown(why)] if why.contains("channel ids") => {
+                    assert!(matches!(publisher.link(), Link::Closed(_)));
+                    publisher = broker.publisher().await.unwrap();
+                }
+                other => panic!("{other:?}"),
+            }
+        }
     }
 
     server.ctl(["set_vm_memory_high_watermark", "0"]);
