@@ -87,7 +87,7 @@ pub(super) async fn a_renewal_keeps_a_message_even_after_its_lease_ran_out(f: &F
 pub(super) async fn a_renewal_reports_stale_tokens_and_leaves_their_messages(f: &Fixture) {
     f.put(["kept", "taken", "released", "finished"].map(message)).await;
     let mut tokens: Vec<_> = f.claim_all().await.iter().map(|claimed| claimed.token).collect();
-    tokens.push(Token { seq: i64::from(i32::MAX), version: 1 });
+    tokens.push(Token { seq: tokens[3].seq + 1000, version: 1 });
     f.expire(tokens[1]).await;
     assert_eq!(f.claim_ids().await, ["taken"]);
     f.apply("released", step(State::Retried, Next::AsBefore)).await;
