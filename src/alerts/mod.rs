@@ -3,10 +3,27 @@
 //! Each sink has a mailbox of its own, which the step that kills a message writes to. So a death is announced at
 //! least once, and a sink that is down delays no message and loses no alert.
 
+#[cfg(feature = "alerts")]
+mod elasticsearch;
+#[cfg(feature = "alerts")]
+mod endpoint;
+#[cfg(feature = "alerts")]
+mod webhook;
+
+#[cfg(feature = "alerts")]
+#[doc(hidden)]
+pub use endpoint::{Answer, Endpoint};
+#[cfg(feature = "alerts")]
+pub use {elasticsearch::Elasticsearch, webhook::Webhook};
+
 use crate::{Failure, Mailbox, Message, async_trait};
 use ackord_core::store::Moment;
 use ackord_core::{Cause, Timestamp};
 use serde::{Deserialize, Serialize};
+
+/// How long an HTTP sink gets for one alert.
+#[cfg(feature = "alerts")]
+const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
 /// One death. It holds no body and no headers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
