@@ -79,7 +79,8 @@ async fn an_order_that_is_posted_twice_has_one_rider() -> Result<()> {
         assert_eq!(post_order(State(app.clone()), axum::Json(order)).await.0, expected);
     }
     tokio::time::timeout(Duration::from_secs(60), ackord.idle(Duration::ZERO)).await??;
-    let dispatched: Vec<String> = sqlx::query_scalar("SELECT order_id FROM web_dispatches").fetch_all(&app.pool).await?;
+    let dispatched: Vec<String> =
+        sqlx::query_scalar("SELECT order_id FROM web_dispatches").fetch_all(&app.pool).await?;
     assert_eq!(dispatched, ["order-17"]);
     Ok(ackord.shutdown(Duration::from_secs(5)).await?)
 }

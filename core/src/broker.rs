@@ -112,7 +112,8 @@ pub struct Delivery {
     /// The message, unchecked and with no key. Its id is the native message id, or empty if there was none.
     /// A dead letter has the exchange and topic that it was first published with.
     pub message: Message,
-    /// From [`Broker::dead_letters`]: the broker's reason, such as `rejected`, `expired`, `maxlen` or `delivery_limit`.
+    /// For a dead letter, the broker's reason, such as `rejected`, `expired`, `maxlen` or `delivery_limit`.
+    /// A broker with no place for dead letters gives them through the ordinary subscriber.
     pub dead: Option<String>,
 }
 

@@ -108,7 +108,10 @@ async fn run(store_url: Option<&str>, broker_url: &str, name: &str) -> Result<()
     let orders = shop.order_ids("takeaway_orders", &evening).await?;
     let dispatches = shop.order_ids("takeaway_dispatches", &evening).await?;
     println!("Tally from the database: {} orders, {} dispatches.", orders.len(), dispatches.len());
-    ensure!(orders == placed && dispatches == placed, "the tally is wrong: orders {orders:?}, dispatches {dispatches:?}");
+    ensure!(
+        orders == placed && dispatches == placed,
+        "the tally is wrong: orders {orders:?}, dispatches {dispatches:?}"
+    );
     println!("Every committed order has exactly one rider, and the one that rolled back has none.");
     Ok(())
 }

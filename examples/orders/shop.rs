@@ -52,7 +52,9 @@ impl Shop {
             }
         };
         match &database {
-            Database::Sqlite(file) | Database::Apart(_, file) => on(file, |db, _| Ok(db.execute_batch(TABLES)?)).await?,
+            Database::Sqlite(file) | Database::Apart(_, file) => {
+                on(file, |db, _| Ok(db.execute_batch(TABLES)?)).await?
+            }
             Database::Postgres(_, db) => db.batch_execute(TABLES).await?,
         }
         Ok(Self { database, _folder: folder })
@@ -101,12 +103,12 @@ impl Shop {
                 tx.execute(DISPATCH, (&order.id, riders.choose(&order, attempt)?))?;
                 Ok(())
             })),
-            Database::Postgres(store, _) => {
-                Arc::new(store.transactional(async move |(Json(order), attempt): Placed, tx: &postgres::Transaction<'_>| {
+            Database::Postgres(store, _) => Arc::new(store.transactional(
+                async move |(Json(order), attempt): Placed, tx: &postgres::Transaction<'_>| {
                     tx.execute(DISPATCH, &[&order.id, &riders.choose(&order, attempt)?]).await?;
                     Ok(())
-                }))
-            }
+                },
+            )),
             // A plain handler can run again after a crash, so it makes its own write safe to repeat.
             Database::Apart(_, file) => {
                 let file = file.clone();
@@ -128,10 +130,14 @@ impl Shop {
 
     /// The ids in `table` that start with `prefix`, sorted.
     pub async fn order_ids(&self, table: &'static str, prefix: &str) -> Result<Vec<String>> {
-        let (query, prefix) = (format!("SELECT order_id FROM {table} WHERE order_id LIKE $1 ORDER BY 1"), format!("{prefix}%"));
+        let (query, prefix) =
+            (format!("SELECT order_id FROM {table} WHERE order_id LIKE $1 ORDER BY 1"), format!("{prefix}%"));
         match &self.database {
             Database::Sqlite(file) | Database::Apart(_, file) => {
-                on(file, move |db, _| Ok(db.prepare(&query)?.query_map([prefix], |row| row.get(0))?.collect::<Result<_, _>>()?)).await
+                on(file, move |db, _| {
+                    Ok(db.prepare(&query)?.query_map([prefix], |row| row.get(0))?.collect::<Result<_, _>>()?)
+                })
+                .await
             }
             Database::Postgres(_, db) => Ok(db.query(&query, &[&prefix]).await?.iter().map(|row| row.get(0)).collect()),
         }
