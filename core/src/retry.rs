@@ -133,5 +133,5 @@ pub fn outage_delay(count: u32, random: f64) -> Duration {
 }
 
 fn shorten(delay: Duration, share: f64) -> Duration {
-    delay.saturating_sub(Duration::try_from_secs_f64(delay.as_secs_f64() * share.min(1.0)).unwrap_or_default())
+    delay.saturating_sub(Duration::try_from_secs_f64(delay.as_secs_f64() * share.clamp(0.0, 1.0)).unwrap_or_default())
 }
