@@ -112,7 +112,7 @@ cases! { $
         a_missing_exchange_is_blamed_on_its_own_call
         a_good_message_is_never_refused_for_its_neighbour
         a_cancelled_call_leaves_nothing_for_the_next_to_find
-        nothing_is_confirmed_before_it_is_acked (durable_queues: false)
+        nothing_is_confirmed_before_every_queue_has_acked_it (durable_queues: false)
     }
     routing {
         patterns_take_one_word_for_a_star_and_any_number_for_a_hash

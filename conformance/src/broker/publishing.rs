@@ -126,9 +126,20 @@ pub(super) async fn a_cancelled_call_leaves_nothing_for_the_next_to_find(f: &Fix
     tokio::select! { () = publishing => {}, () = acking => {} }
 }
 
-pub(super) async fn nothing_is_confirmed_before_it_is_acked(f: &Fixture) {
-    let mut consumer = f.subscribe(&f.queue("queue", &[])).await;
-    let sent = consumer.messages(&["a"]);
-    let (outcomes, ()) = join(f.publish(&sent), async move { assert_eq!(consumer.take_ids(1).await, ["a"]) }).await;
-    assert!(matches!(outcomes[0], Outcome::Unknown(_)), "a message that nothing keeps was {outcomes:?}");
+pub(super) async fn nothing_is_confirmed_before_every_queue_has_acked_it(f: &Fixture) {
+    let mut quick = f.subscribe(&f.queue("quick", &["topic"])).await;
+    let mut slow = f.subscribe(&f.queue("slow", &["topic"])).await;
+    let sent = [f.routed("a", "topic")];
+    let consuming = async {
+        quick.take(1).await;
+        quick.ack().await;
+        slow.take(1).await;
+        drop(slow);
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    };
+    let outcomes = tokio::select! {
+        outcomes = f.publish(&sent) => Some(outcomes),
+        () = consuming => None,
+    };
+    assert!(matches!(outcomes.as_deref(), None | Some([Outcome::Unknown(_)])), "an unacked message was {outcomes:?}");
 }
