@@ -1,14 +1,18 @@
 use crate::PostgresStore;
 use crate::call::{Arg, Call, Columns};
 use ackord_core::store::{Admin, BlockedKey, Entry, Filter, Moment, Overview, Record, Stats, Summary, Token};
-use ackord_core::{Error, Mailbox, Progress, async_trait};
+use ackord_core::{Error, Mailbox, Progress, State, async_trait};
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 use tokio_postgres::Row;
 
 const STATS: &str = include_str!("../sql/admin/stats.sql");
 const BUSY: &str = "SELECT ackord.busy($1)";
-const LIST: &str = include_str!("../sql/admin/list.sql");
+const LIST_OPEN: &str = concat!(include_str!("../sql/admin/from_open.sql"), include_str!("../sql/admin/list.sql"));
+const LIST_FAILED: &str = concat!(include_str!("../sql/admin/from_failed.sql"), include_str!("../sql/admin/list.sql"));
+const LIST_ALL: &str = concat!(include_str!("../sql/admin/from_all.sql"), include_str!("../sql/admin/list.sql"));
+/// A list then stops at its limit, where stale statistics would have it read and sort a whole mailbox.
+const IN_INDEX_ORDER: &str = "SET LOCAL enable_sort = off; SET LOCAL plan_cache_mode = force_custom_plan";
 const GET: &str = include_str!("../sql/admin/get.sql");
 const PEEK: &str = "SELECT * FROM ackord.peek($1, $2)";
 const THROUGHPUT: &str = "
@@ -58,7 +62,16 @@ impl Admin for PostgresStore {
             let (seq, id, topic, key, created) = (row.at(0)?, row.at(1)?, row.at(2)?, row.at(3)?, row.time(4)?);
             Ok(Summary { seq, id, topic, key, created, progress: row.progress(5, Progress::first_try)? })
         };
-        self.inner.database.run(Call::new(LIST, args)).await?.iter().map(summary).collect()
+        let sql = match filter.state {
+            Some(state) if state != State::Confirmed => LIST_OPEN,
+            _ if filter.error.is_some() => LIST_FAILED,
+            _ => LIST_ALL,
+        };
+        let session = self.inner.database.begin().await?;
+        session.script(IN_INDEX_ORDER).await?;
+        let rows = session.run(Call::new(sql, args)).await?;
+        session.end("COMMIT").await?;
+        rows.iter().map(summary).collect()
     }
 
     async fn get(&self, mailbox: &Mailbox, id: &str) -> Result<Option<Record>, Error> {

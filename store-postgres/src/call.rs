@@ -3,10 +3,11 @@
 use crate::error::DriverError;
 use ackord_core::message::Parts;
 use ackord_core::{Bytes, Detail, Error, Mailbox, Message, Progress, Timestamp};
+use deadpool_postgres::Transaction;
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 use tokio_postgres::types::{FromSql, ToSql, Type};
-use tokio_postgres::{Client, Row};
+use tokio_postgres::{Client, Row, Statement};
 
 /// Longer than any wait that matters, and short enough to add to or take from a PostgreSQL timestamp.
 const FOREVER: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
@@ -91,6 +92,30 @@ impl<'a> Call<'a> {
     /// Sends the call at its first poll, as an unnamed statement: one round trip, and nothing left in the session.
     pub(crate) async fn send(&self, client: &Client) -> Result<Vec<Row>, tokio_postgres::Error> {
         client.query_typed(self.sql, &self.args.iter().map(Arg::typed).collect::<Vec<_>>()).await
+    }
+
+    /// The call as a named statement, which spares the server parsing and planning it each time. It is one only if the
+    /// application keeps named statements on this connection itself, which shows that no pooler loses them.
+    pub(crate) async fn prepare(&self, tx: &Transaction<'_>) -> Result<Option<Statement>, tokio_postgres::Error> {
+        if tx.statement_cache.size() == 0 {
+            return Ok(None);
+        }
+        let types: Vec<_> = self.args.iter().map(|arg| arg.typed().1).collect();
+        tx.prepare_typed_cached(self.sql, &types).await.map(Some)
+    }
+
+    /// As [`send`](Self::send), with what [`prepare`](Self::prepare) gave.
+    pub(crate) async fn send_as(
+        &self,
+        client: &Client,
+        named: Option<Statement>,
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        match named {
+            Some(statement) => {
+                client.query(&statement, &self.args.iter().map(|arg| arg.typed().0).collect::<Vec<_>>()).await
+            }
+            None => self.send(client).await,
+        }
     }
 }
 

@@ -8,11 +8,14 @@ use ackord_core::Error;
 use deadpool_postgres::{Manager, ManagerConfig, Object, Pool};
 use futures::future::join3;
 use std::time::Duration;
+use tokio::time::Instant;
 use tokio_postgres::Row;
 
 pub(crate) const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 /// A little over the `statement_timeout` below, so that a server which answers at all says why it gave up.
 const DEADLINE: Duration = Duration::from_secs(25);
+/// A call that is cancelled after this long may have a dead connection, which must not be used again.
+const SUSPICIOUS: Duration = Duration::from_secs(1);
 /// How often a call is made in all when it loses a race to another.
 const TRIES: usize = 8;
 
@@ -33,7 +36,7 @@ impl Database {
         Ok(Self { pool: pool.map_err(|error| Error::config("cannot make a connection pool").because(error))? })
     }
 
-    pub fn size(&self) -> usize {
+    pub fn capacity(&self) -> usize {
         self.pool.status().max_size
     }
 
@@ -47,7 +50,7 @@ impl Database {
         until_unraced(|| async {
             let mut session = self.session(CONNECT_DEADLINE).await?;
             // All three are queued at the first poll, so the transaction ends even if this future is dropped.
-            session.is_clean = true;
+            session.trusted_until = Some(Instant::now() + SUSPICIOUS);
             let client = &session;
             let all = join3(client.batch_execute(BEGIN), call.send(client), client.batch_execute("COMMIT"));
             let rows = answer(async {
@@ -56,7 +59,7 @@ impl Database {
             })
             .await;
             // After a failover, only a new connection finds the new primary.
-            session.is_clean = rows.is_ok();
+            (session.is_clean, session.trusted_until) = (rows.is_ok(), None);
             rows
         })
         .await

@@ -100,7 +100,8 @@ impl Driver for &Transaction<'_> {
 
 impl Driver for &deadpool_postgres::Transaction<'_> {
     async fn ask(&mut self, call: Call<'_>) -> Result<bool, Error> {
-        (&***self).ask(call).await
+        let asked = async { call.send_as(self.client(), call.prepare(self).await?).await };
+        only(answer(asked).await?)?.at(0)
     }
 
     async fn held(&mut self, call: Call<'_>) -> Result<Option<Held>, Error> {

@@ -39,12 +39,13 @@ mod settings;
 mod settle;
 mod store;
 mod watch;
+mod with_deadpool;
 #[cfg(feature = "sqlx")]
 mod with_sqlx;
 
 pub use deadpool_postgres::{self, Transaction};
 pub use enqueue::Tx;
-pub use handler::SendFn;
+pub use handler::{PostgresHandler, SendFn};
 #[cfg(feature = "sqlx")]
 pub use sqlx;
 pub use store::PostgresStore;

@@ -83,7 +83,7 @@ async fn inspect(session: &Session) -> Result<Schema, Error> {
     let (needs, known) = (row.count(2)?, MIGRATIONS.len() as u64);
     if needs > known {
         return Err(Error::config(format!(
-            "the schema `ackord` needs a release that knows migration {needs}, and this one knows {known}; upgrade ackord"
+            "the schema `ackord` needs migration {needs}, and this release knows only {known}; upgrade ackord"
         )));
     }
     Ok(Schema { identity: row.at(0)?, version: row.count(1)? as usize })

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 
+#[cfg_attr(not(feature = "tls"), allow(dead_code, reason = "only TLS reads the files"))]
 pub(crate) struct Settings {
     pub config: Config,
     pub migrate: bool,

@@ -8,6 +8,7 @@ use ackord_core::{Error, Mailbox};
 use std::time::Duration;
 
 const FINISH: &str = "SELECT * FROM ackord.finish($1, $2, $3, $4)";
+const FINISH_ONE: &str = "SELECT ackord.finish_one($1, $2)";
 const SETTLE: &str =
     "SELECT * FROM ackord.settle($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
 
@@ -48,6 +49,11 @@ pub(crate) async fn settle(
 
 /// The statement that applies `changes`. In a handler's transaction, it raises if any token is stale.
 pub(crate) fn call<'a>(mailbox: &Mailbox, changes: &'a [Change], in_handler: bool) -> Call<'a> {
+    if let (true, [change]) = (in_handler, changes)
+        && change.is_plain_finish()
+    {
+        return Call::new(FINISH_ONE, [change.token.seq, change.token.version].map(|part| Arg::Int(Some(part))));
+    }
     let mut changes: Vec<_> = changes.iter().collect();
     changes.sort_unstable_by_key(|change| change.token);
     let mut args = vec![Arg::mailbox(mailbox), Arg::Bool(in_handler)];

@@ -5,17 +5,15 @@ use crate::database::{answer, within};
 use crate::enqueue::{Driver, Held};
 use crate::error::{DriverError, is_broken};
 use crate::guarded::Guarded;
-use crate::handler::{ENDING, Style, blame, is_reusable, patience};
-use crate::{PostgresStore, SendFn, settle};
-use ackord_core::handler::{Handled, Handler, Input, Job, Shape};
+use crate::handler::{Arguments, Attempt, ENDING, Style, blame, is_reusable, patience};
+use crate::{PostgresHandler, PostgresStore, SendFn, settle};
+use ackord_core::handler::{Handled, Input, Job};
 use ackord_core::message::Parts;
-use ackord_core::store::Store;
 use ackord_core::{Error, Failure, Message, async_trait};
 use futures::future::BoxFuture;
 use sqlx::postgres::{PgArguments, PgDatabaseError, PgSeverity};
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, Connection, FromRow, PgConnection, PgPool, PgTransaction, Postgres, Row};
-use std::sync::Arc;
 
 /// Makes handlers whose transactions come from the application's pool. [`PostgresStore::sqlx`] returns it.
 #[derive(Clone, Debug)]
@@ -43,7 +41,7 @@ impl PostgresStore {
 
 impl SqlxHandlers {
     /// As [`PostgresStore::transactional`].
-    pub fn transactional<I: Input, F>(&self, function: F) -> impl Handler + use<I, F>
+    pub fn transactional<I: Input, F>(&self, function: F) -> PostgresHandler
     where
         F: AsyncFnOnce(I, &mut PgConnection) -> Result<(), Failure> + Clone + Send + Sync + 'static,
         F: for<'a> SendFn<I, &'a mut PgConnection>,
@@ -52,7 +50,7 @@ impl SqlxHandlers {
     }
 
     /// As [`PostgresStore::shared`].
-    pub fn shared<I: Input, F>(&self, function: F) -> impl Handler + use<I, F>
+    pub fn shared<I: Input, F>(&self, function: F) -> PostgresHandler
     where
         F: AsyncFnOnce(I, &mut PgConnection) -> Result<(), Failure> + Clone + Send + Sync + 'static,
         F: for<'a> SendFn<I, &'a mut PgConnection>,
@@ -61,7 +59,7 @@ impl SqlxHandlers {
     }
 
     /// As [`PostgresStore::batch`].
-    pub fn batch<I: Input, F>(&self, function: F) -> impl Handler + use<I, F>
+    pub fn batch<I: Input, F>(&self, function: F) -> PostgresHandler
     where
         F: AsyncFnOnce(Vec<I>, &mut PgConnection) -> Result<(), Failure> + Clone + Send + Sync + 'static,
         F: for<'a> SendFn<Vec<I>, &'a mut PgConnection>,
@@ -69,26 +67,37 @@ impl SqlxHandlers {
         self.handler(Style::<Vec<I>>::BATCH, function)
     }
 
-    fn handler<A: 'static, F>(&self, style: Style<A>, function: F) -> OnPool<A>
+    fn handler<A: Send + 'static, F>(&self, style: Style<A>, function: F) -> PostgresHandler
     where
         F: for<'a> SendFn<A, &'a mut PgConnection> + Clone + Send + Sync + 'static,
     {
         let function: Box<Function<A>> = Box::new(move |argument, tx| Box::pin(function.clone()(argument, tx)));
-        OnPool { store: self.store.clone(), pool: self.pool.clone(), style, function }
+        // One connection is left for the rest of the application.
+        let shape = style.shape((self.pool.options().get_max_connections() as usize).saturating_sub(1).max(1));
+        PostgresHandler::new(
+            &self.store,
+            shape,
+            OnPool { pool: self.pool.clone(), arguments: style.arguments, function },
+        )
     }
 }
 
 type Function<A> = dyn for<'a> Fn(A, &'a mut PgConnection) -> BoxFuture<'a, Result<(), Failure>> + Send + Sync;
 
 struct OnPool<A> {
-    store: PostgresStore,
     pool: PgPool,
-    style: Style<A>,
+    arguments: Arguments<A>,
     function: Box<Function<A>>,
 }
 
 impl<A> OnPool<A> {
-    async fn attempt(&self, job: &Job<'_>, arguments: Vec<A>, mut tx: PgTransaction<'_>) -> Result<Handled, Failure> {
+    async fn attempt(
+        &self,
+        store: &PostgresStore,
+        job: &Job<'_>,
+        arguments: Vec<A>,
+        mut tx: PgTransaction<'_>,
+    ) -> Result<Handled, Failure> {
         for argument in arguments {
             if let Err(failure) = (self.function)(argument, &mut tx).await {
                 return Err(blame(failure, matches!(within(ENDING, tx.rollback()).await, Ok(Ok(())))));
@@ -98,28 +107,19 @@ impl<A> OnPool<A> {
             query(settle::call(job.mailbox, job.done, true)).execute(&mut *tx).await?;
             tx.commit().await
         };
-        self.store.conclude(job, within(ENDING, ending).await?)
+        store.conclude(job, within(ENDING, ending).await?)
     }
 }
 
 #[async_trait]
-impl<A: Send + 'static> Handler for OnPool<A> {
-    fn shape(&self) -> Shape {
-        // One connection is left for the rest of the application.
-        self.style.shape((self.pool.options().get_max_connections() as usize).saturating_sub(1).max(1))
-    }
-
-    fn store(&self) -> Option<Arc<dyn Store>> {
-        Some(Arc::new(self.store.clone()))
-    }
-
-    async fn handle(&self, job: Job<'_>) -> Result<Handled, Failure> {
-        let arguments = (self.style.arguments)(&job)?;
+impl<A: Send + 'static> Attempt for OnPool<A> {
+    async fn run(&self, store: &PostgresStore, job: Job<'_>) -> Result<Handled, Failure> {
+        let arguments = (self.arguments)(&job)?;
         let connection = within(patience(&job), self.pool.acquire()).await?.map_err(Failure::unavailable)?;
         let mut connection = Guarded::new(connection, |connection| drop(connection.detach()));
-        let begin = AssertSqlSafe(format!("BEGIN; {}", self.store.handler_settings(&job)));
+        let begin = AssertSqlSafe(format!("BEGIN; {}", store.handler_settings(&job)));
         let tx = within(patience(&job) / 2, connection.begin_with(begin)).await?.map_err(Failure::unavailable)?;
-        let outcome = self.attempt(&job, arguments, tx).await;
+        let outcome = self.attempt(store, &job, arguments, tx).await;
         connection.is_clean = is_reusable(&outcome);
         outcome
     }

@@ -26,28 +26,28 @@ DECLARE
     admission record := ackord.admit(target);
     start record := ackord.front(target, CASE WHEN hint IS NOT NULL THEN least(hint, admission.earliest) END);
     ends timestamptz;
+    places tid[];
 BEGIN
     front := start.front;
     waste := start.waste;
     more := admission.more;
     at := clock_timestamp();
     ends := at + ackord.micros(lease);
-    WITH picked AS (
-        SELECT ctid, size, lease_end IS NOT NULL AS was_leased FROM ackord.work
-        WHERE box = target AND ready_at BETWEEN front AND at AND (lease_end IS NULL OR lease_end <= at)
-        ORDER BY ready_at, seq LIMIT most FOR NO KEY UPDATE SKIP LOCKED
-    ), measured AS (
-        SELECT ctid, was_leased, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM picked
-    ), leased AS (
-        UPDATE ackord.work w SET version = version + 1, lease_end = ends
-        FROM measured WHERE w.ctid = measured.ctid AND bytes_before < most_bytes
-        RETURNING seq, version, was_leased, state, attempts, error, detail
-    )
-    SELECT array_agg(seq), array_agg(version), array_agg(was_leased), array_agg(state), array_agg(attempts),
-           array_agg(error), array_agg(detail)
-    INTO seqs, versions, abandoned, states, attempt_counts, errors, details FROM leased;
-
-    IF target = 1 AND seqs IS NOT NULL THEN
+    SELECT array_agg(ctid), array_agg(seq), array_agg(version + 1), array_agg(lease_end IS NOT NULL), array_agg(state),
+           array_agg(attempts), array_agg(error), array_agg(detail)
+    INTO places, seqs, versions, abandoned, states, attempt_counts, errors, details
+    FROM (
+        SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
+            SELECT ctid, seq, version, lease_end, state, attempts, error, detail, size FROM ackord.work
+            WHERE box = target AND ready_at BETWEEN front AND at AND (lease_end IS NULL OR lease_end <= at)
+            ORDER BY ready_at, seq LIMIT most FOR NO KEY UPDATE SKIP LOCKED
+        ) picked
+    ) measured WHERE bytes_before < most_bytes;
+    IF places IS NULL THEN
+        RETURN;
+    END IF;
+    UPDATE ackord.work SET version = version + 1, lease_end = ends WHERE ctid = ANY (places);
+    IF target = 1 THEN
         PERFORM setval('ackord.asleep', 0);
     END IF;
 END $$;

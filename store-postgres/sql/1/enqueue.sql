@@ -7,27 +7,31 @@ CREATE FUNCTION ackord.enqueue(
     broadcast boolean DEFAULT NULL
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    envelope jsonb;
-    held ackord.messages;
+    envelope text;
+    delay_micros bigint;
+    held record;
 BEGIN
     -- Each transaction sets up anew every expression that it runs, so the usual message meets few and small ones.
-    IF (least(octet_length(topic), octet_length(key), octet_length(id)) > 0
-        AND greatest(octet_length(topic), octet_length(key), octet_length(id)) <= 255
-        AND topic IS NOT NULL AND octet_length(body) <= 16777216) IS NOT true
+    IF topic IS NOT NULL AND octet_length(body) <= 16777216
+        AND '' NOT IN (topic, coalesce(key, '-'), coalesce(id, '-'), coalesce(exchange, '-'))
+        AND octet_length(concat(topic, key, id, exchange, content_type)) <= 255
+        AND num_nonnulls(headers, expect, delay, content_encoding, correlation_id, reply_to, type, priority, ttl,
+                         broadcast) = 0
     THEN
-        IF topic IS NULL OR body IS NULL THEN
-            PERFORM ackord.refuse(format('the %s is null', CASE WHEN topic IS NULL THEN 'topic' ELSE 'body' END));
+        IF exchange IS NOT NULL OR content_type IS NOT NULL THEN
+            envelope := '{' || concat_ws(',', '"exchange":' || to_json(exchange)::text,
+                                         '"properties":{"content_type":' || to_json(content_type)::text || '}') || '}';
         END IF;
-        -- An exchange may route by headers or to everyone, so only a queue's name cannot be empty.
-        PERFORM ackord.check_name('id', id), ackord.check_name('key', key),
-                ackord.check_name('topic', CASE WHEN exchange IS NULL OR topic <> '' THEN topic END),
-                ackord.check_size('body', octet_length(body), 16777216);
-    END IF;
-    IF num_nonnulls(exchange, headers, expect, delay, content_type, content_encoding, correlation_id, reply_to, type,
-                    priority, ttl, broadcast) > 0
+    ELSIF topic IS NULL OR body IS NULL THEN
+        PERFORM ackord.refuse(format('the %s is null', CASE WHEN topic IS NULL THEN 'topic' ELSE 'body' END));
+    -- An exchange may route by headers or to everyone, so only a queue's name cannot be empty.
+    ELSIF ackord.check_name('id', id) AND ackord.check_name('key', key)
+        AND (topic = '' AND exchange IS NOT NULL OR ackord.check_name('topic', topic))
+        AND ackord.check_size('body', octet_length(body), 16777216)
     THEN
         envelope := nullif(ackord.envelope(exchange, headers, expect, delay, content_type, content_encoding,
                                            correlation_id, reply_to, type, priority, ttl, broadcast), '{}');
+        delay_micros := ackord.millis('delay', delay) * 1000;
     END IF;
     IF id IS NULL THEN
         -- A UUIDv7: the milliseconds since 1970 and the version, then the tail of a random UUID with its variant.
@@ -36,11 +40,11 @@ BEGIN
     END IF;
 
     -- It goes round again only if clean-up removes the held message between the two statements.
-    WHILE NOT ackord.put(id, topic, key, envelope::text, body, coalesce((envelope -> 'delay_ms')::bigint, 0) * 1000) LOOP
+    WHILE NOT ackord.put(id, topic, key, envelope, body, coalesce(delay_micros, 0)) LOOP
         SELECT * INTO held FROM ackord.held(ARRAY[id]);
         CONTINUE WHEN NOT FOUND;
         EXIT WHEN held.topic = topic AND held.key IS NOT DISTINCT FROM key AND coalesce(held.body = body, true)
-            AND ackord.essence(held.envelope) = ackord.essence(envelope::text);
+            AND ackord.essence(held.envelope) = ackord.essence(envelope);
         RAISE 'the outbox already holds a different message with the id %; give this one another id', to_json(id)
             USING ERRCODE = 'unique_violation';
     END LOOP;

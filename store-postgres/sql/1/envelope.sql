@@ -118,7 +118,8 @@ BEGIN
         END IF;
     END LOOP;
     envelope := envelope || jsonb_strip_nulls(jsonb_build_object(
-        'expect', nullif(expect, '{}'), 'delay_ms', ackord.millis('delay', delay), 'broadcast', nullif(broadcast, false)));
+        'expect', nullif(expect, '{}'), 'delay_ms', ackord.millis('delay', delay),
+        'broadcast', nullif(broadcast, false)));
 
     IF jsonb_typeof(headers) NOT IN ('object', 'null') THEN
         PERFORM ackord.refuse('the headers must be a JSON object');

@@ -4,12 +4,13 @@ DO $$
 DECLARE
     entry text;
 BEGIN
-    FOREACH entry IN ARRAY '{append, held, claim, contents, watch, renew, finish, settle, prune, peek, busy}'::text[] LOOP
+    FOREACH entry IN ARRAY
+        '{append, held, claim, contents, watch, renew, finish, settle, prune, peek, busy, pass_on}'::text[]
+    LOOP
         EXECUTE format(
             'ALTER FUNCTION ackord.%I SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off '
             'SET plan_cache_mode = force_generic_plan', entry);
     END LOOP;
 END $$;
 ALTER FUNCTION ackord.append SET enable_memoize = off;
-ALTER FUNCTION ackord.claim SET enable_memoize = off SET enable_sort = off SET enable_hashjoin = off
-    SET enable_mergejoin = off;
+ALTER FUNCTION ackord.claim SET enable_memoize = off SET enable_sort = off;

@@ -19,11 +19,11 @@ BEGIN
 END $$;
 
 -- Lets a handler's transaction commit only if every token was current.
-CREATE FUNCTION ackord.fence(applied bigint[], seqs bigint[]) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION ackord.fence(all_current boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('ackord.handling', true) IS DISTINCT FROM 'on' THEN
         RAISE 'the handler ended its own transaction' USING ERRCODE = 'invalid_transaction_termination';
-    ELSIF coalesce(cardinality(applied), 0) < cardinality(seqs) THEN
+    ELSIF all_current IS NOT true THEN
         RAISE 'another worker has taken the message' USING ERRCODE = 'AK001';
     END IF;
     -- The rows are locked now, so a client that freezes before its commit gets little time.
@@ -51,10 +51,29 @@ BEGIN
     END IF;
     stirred := freed IS NOT NULL AND ackord.pass_on(target, freed);
     IF in_handler THEN
-        in_handler := ackord.fence(applied, seqs);
+        in_handler := ackord.fence(cardinality(applied) = cardinality(seqs));
     ELSIF stirred THEN
         PERFORM pg_notify('ackord', left(mailbox, 1000));
     END IF;
+END $$;
+
+-- `ackord.finish` for a handler's one message. It runs in every such transaction, and takes half the time.
+CREATE FUNCTION ackord.finish_one(number bigint, current_version bigint)
+RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    target integer;
+    freed text;
+BEGIN
+    DELETE FROM ackord.work WHERE seq = number AND version = current_version
+    RETURNING box, CASE WHEN turn = 'holds' THEN key END INTO target, freed;
+    IF NOT FOUND THEN
+        RETURN ackord.fence(false);
+    END IF;
+    INSERT INTO ackord.closed (at, box, count, seqs) VALUES (clock_timestamp(), target, 1, ARRAY[number]);
+    IF freed IS NOT NULL THEN
+        PERFORM ackord.pass_on(target, ARRAY[freed]);
+    END IF;
+    RETURN ackord.fence(true);
 END $$;
 
 -- Applies each change whose token is current, and returns their numbers. `stirred` says that a worker may have
@@ -86,7 +105,8 @@ BEGIN
            array_agg(seq) FILTER (WHERE nexts[n] = 'remember'),
            array_agg(seq) FILTER (WHERE nexts[n] = 'forget'),
            array_agg(key) FILTER (WHERE turn = 'holds' AND NOT (stays AND holds_key[n])),
-           coalesce(bool_or(nexts[n] IN ('after', 'as before') OR stays AND key IS NOT NULL AND NOT holds_key[n]), false)
+           coalesce(bool_or(nexts[n] IN ('after', 'as before')
+                            OR stays AND key IS NOT NULL AND NOT holds_key[n]), false)
     INTO applied, places, kept, finished, remembered, forgotten, freed, stirred
     FROM (
         SELECT ctid, seq, key, turn, width_bucket(seq, seqs) AS n,
@@ -143,7 +163,7 @@ BEGIN
     END LOOP;
 
     IF in_handler THEN
-        in_handler := ackord.fence(applied, seqs);
+        in_handler := ackord.fence(cardinality(applied) = cardinality(seqs));
     ELSIF stirred THEN
         PERFORM pg_notify('ackord', left(mailbox, 1000));
     END IF;

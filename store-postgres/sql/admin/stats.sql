@@ -1,6 +1,6 @@
 -- For each mailbox and state: the count, the age in microseconds of the oldest that waits, and the blocked keys.
 SELECT name, state, sum(count)::bigint,
-       (date_part('epoch', clock_timestamp() - min(since) FILTER (WHERE state NOT IN ('confirmed', 'dead'))) * 1e6)::bigint,
+       (date_part('epoch', now() - min(since) FILTER (WHERE state NOT IN ('confirmed', 'dead'))) * 1e6)::bigint,
        coalesce(blocked.keys, 0)
 FROM (
     SELECT box, state, count(*), min(since) AS since FROM ackord.work GROUP BY box, state

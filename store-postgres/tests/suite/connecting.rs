@@ -104,7 +104,11 @@ async fn with_migration_off_the_printed_schema_must_be_applied_first() {
 #[tokio::test]
 async fn a_newer_schema_works_unless_it_is_marked_incompatible() {
     let lab = Lab::new().await;
-    lab.sql("UPDATE ackord.store SET version = 99; ALTER TABLE ackord.work ADD later text; ALTER TABLE ackord.messages ADD later text").await;
+    lab.sql(
+        "UPDATE ackord.store SET version = 99;
+        ALTER TABLE ackord.work ADD later text; ALTER TABLE ackord.messages ADD later text",
+    )
+    .await;
     PostgresStore::connect(&lab.url).await.unwrap().submit(&[message("a"), message("b")]).await.unwrap();
     lab.store.submit(&[message("a")]).await.unwrap();
     assert_eq!(ids(&lab.claim(OUTBOX).await), ["a", "b"]);

@@ -18,7 +18,7 @@ macro_rules! cases {
         }
 
         /// A handler that records its message, and then runs `sql`.
-        fn running(lab: &Lab, sql: &'static str) -> impl Handler {
+        fn running(lab: &Lab, sql: &'static str) -> ackord_store_postgres::PostgresHandler {
             handlers(lab).transactional(async move |message: Message, tx: Tx<'_, '_>| {
                 record(message, tx!(tx)).await?;
                 run(tx, sql).await.map_err(Failure::permanent)
@@ -303,6 +303,25 @@ mod on_tokio_postgres {
     }
 
     cases!();
+
+    #[tokio::test]
+    async fn statements_are_named_only_on_a_connection_where_the_application_names_its_own() {
+        let lab = Lab::at(format!("{}?handler_connections=1", ackord_testkit::postgres_url().await)).await;
+        let store = lab.store.clone();
+        let handler = lab.store.transactional(async move |message: Message, tx: Tx<'_, '_>| {
+            if message.id == "b" {
+                tx.prepare_cached("SELECT 1").await?;
+            }
+            store.enqueue(tx, message).await?;
+            Ok(run(tx, "INSERT INTO effects SELECT count(*) FROM pg_prepared_statements").await?)
+        });
+        for one in lab.receive(&["a", "b", "c"]).await.chunks(1) {
+            assert_eq!(attempt(&handler, one).await.unwrap(), Handled::Committed);
+        }
+        let counts = lab.db.query_one("SELECT string_agg(id, ' ' ORDER BY id) FROM effects", &[]).await.unwrap();
+        assert_eq!(counts.get::<_, &str>(0), "0 2 3");
+        assert_eq!(ids(&lab.claim(OUTBOX).await), ["a", "b", "c"]);
+    }
 }
 
 #[cfg(feature = "sqlx")]

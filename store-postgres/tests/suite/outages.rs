@@ -76,3 +76,13 @@ async fn a_silent_server_meets_a_deadline() {
     proxy.swallow(false);
     assert_recovers(&lab).await;
 }
+
+#[tokio::test]
+async fn a_dead_connection_is_replaced_even_if_the_caller_gives_up_first() {
+    let proxy = Proxy::to(&postgres_url().await);
+    let lab = Lab::at(proxy.url()).await;
+    proxy.swallow(true);
+    tokio::time::timeout(Duration::from_millis(1500), lab.store.claim(OUTBOX, ALL, LEASE)).await.unwrap_err();
+    proxy.swallow(false);
+    lab.store.submit(&[message("a")]).await.unwrap();
+}

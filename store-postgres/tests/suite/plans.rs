@@ -28,8 +28,8 @@ async fn effort(lab: &Lab, key: &str, hint: &str) -> i64 {
             c := ackord.claim('outbox', 1, 1, 1000000, {hint});
             ASSERT cardinality(c.seqs) = 1;
             PERFORM ackord.contents(c.seqs, c.seqs), ackord.renew('outbox', c.seqs, c.versions, 1000000);
-            PERFORM ackord.settle('outbox', false, c.seqs, c.versions, '{{keep}}', '{{0}}', '{{retried}}', '{{0}}', '{{}}',
-                                  '{{}}', '{{t}}', '{{t}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}');
+            PERFORM ackord.settle('outbox', false, c.seqs, c.versions, '{{keep}}', '{{0}}', '{{retried}}', '{{0}}',
+                                  '{{}}', '{{}}', '{{t}}', '{{t}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}');
             ASSERT (ackord.finish('outbox', false, c.seqs, c.versions)).applied = c.seqs;
             PERFORM ackord.prune('outbox', false, 0, 1);
         END $$"
@@ -48,8 +48,8 @@ async fn assert_little_effort(lab: &Lab) {
 }
 
 async fn fill(lab: &Lab, key: &str, delay: &str) {
-    lab.sql(&format!("SELECT count(ackord.put(gen_random_uuid()::text, 't', {key}, NULL, 'b', {delay})) FROM generate_series(1, {MANY})"))
-        .await;
+    let put = format!("ackord.put(gen_random_uuid()::text, 't', {key}, NULL, 'b', {delay})");
+    lab.sql(&format!("SELECT count({put}) FROM generate_series(1, {MANY})")).await;
 }
 
 async fn drain(lab: &Lab) {

@@ -50,9 +50,9 @@ async fn every_argument_reads_back_and_either_side_may_repeat_the_other() {
     let arguments = |id: &str, trace: &str| {
         format!(
             r#"'', 'body', exchange => 'shop', key => 'k', id => '{id}', expect => '{{a, b}}', delay => '1.0001 s',
-            headers => '{{"n": 1, "none": null, "raw": {{"$bytes": "AP8="}}, "traceparent": "{trace}"}}', content_type => 'c',
-            content_encoding => 'e', correlation_id => 'o', reply_to => 'r', type => 't', priority => 9, ttl => '1 min',
-            broadcast => true"#
+            headers => '{{"n": 1, "none": null, "raw": {{"$bytes": "AP8="}}, "traceparent": "{trace}"}}',
+            content_type => 'c', content_encoding => 'e', correlation_id => 'o', reply_to => 'r', type => 't',
+            priority => 9, ttl => '1 min', broadcast => true"#
         )
     };
     let base = Message::with_id("", "", "body").exchange("shop").key("k").expect("a").expect("b").broadcast();
@@ -82,6 +82,18 @@ async fn every_argument_reads_back_and_either_side_may_repeat_the_other() {
     ] {
         let refusal = enqueue(&lab, &format!("{rest}, id => '{id}'")).await.unwrap_err();
         assert_eq!(refusal, Error::Conflict { id: id.into() }.to_string());
+    }
+}
+
+#[tokio::test]
+async fn text_that_looks_like_json_stays_text() {
+    let (lab, odd) = (Lab::new().await, "\"},\\\n\u{1}");
+    for (id, more, priority) in [("plain", "", None), ("rich", ", priority => 1", Some(1))] {
+        let arguments = format!("'orders', 'body', id => '{id}', exchange => '{odd}', content_type => '{odd}'{more}");
+        enqueue(&lab, &arguments).await.unwrap();
+        let mut expected = message(id).exchange(odd).content_type(odd);
+        expected.properties.priority = priority;
+        assert_eq!(stored(&lab, id).await, expected);
     }
 }
 
