@@ -1,0 +1,5 @@
+//! Compiles the README's program.
+
+#[cfg(all(doctest, feature = "sqlx"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
