@@ -16,6 +16,9 @@ use std::time::Duration;
 
 /// The longest line: the largest body with every byte escaped, and room for the rest.
 pub const MAX_LINE: usize = 6 * MAX_BODY + (1 << 20);
+/// A reason may quote the input, which is cut here.
+const MAX_REASON: usize = 400;
+const NOT_UTF8: &str = "it is not UTF-8 text; save the file as UTF-8, or as UTF-16 with a byte-order mark";
 
 /// One message in the line format.
 #[derive(Debug, Serialize, Deserialize)]
@@ -55,6 +58,15 @@ pub struct LineError {
     pub line: usize,
     /// What is wrong with it.
     pub reason: String,
+}
+
+impl LineError {
+    fn new(line: usize, mut reason: String) -> Self {
+        if reason.len() > MAX_REASON {
+            reason.replace_range(reason.floor_char_boundary(MAX_REASON).., "…");
+        }
+        Self { line, reason }
+    }
 }
 
 impl Line {
@@ -112,31 +124,56 @@ impl From<Message> for Line {
 
 /// Reads every line as a valid message, or stops at the first that is not one.
 pub fn read(input: impl Read) -> Result<Vec<Message>, LineError> {
-    lines(input)
-        .map(|line| line.and_then(|(line, text)| text.into_message().map_err(|reason| LineError { line, reason })))
-        .collect()
+    messages(input).map(|line| line.map(|(_, message)| message)).collect()
 }
 
-/// The lines of `input` with their numbers. It is UTF-8, or what its byte-order mark says. Blank lines are skipped.
+/// The valid message on each of the [`lines`] of `input`, with the line's number.
+pub fn messages(input: impl Read) -> impl Iterator<Item = Result<(usize, Message), LineError>> {
+    lines(input).map(|line| {
+        let (line, text) = line?;
+        Ok((line, text.into_message().map_err(|reason| LineError::new(line, reason))?))
+    })
+}
+
+/// The lines of `input` with their numbers, up to the first that is malformed. The input is UTF-8, or what its
+/// byte-order mark says. Blank lines are skipped.
 pub fn lines(input: impl Read) -> impl Iterator<Item = Result<(usize, Line), LineError>> {
     let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-    let mut input = BufReader::new(decoded);
-    let (mut text, mut line) = (String::new(), 0);
+    let mut input = Some(BufReader::with_capacity(1 << 16, decoded));
+    let (mut bytes, mut line) = (Vec::new(), 0);
     std::iter::from_fn(move || {
         let parsed = loop {
-            text.clear();
+            bytes.clear();
             line += 1;
-            match input.by_ref().take(MAX_LINE as u64 + 1).read_line(&mut text) {
+            match input.as_mut()?.take(MAX_LINE as u64 + 1).read_until(b'\n', &mut bytes) {
                 Ok(0) => return None,
                 Ok(length) if length > MAX_LINE => break Err(format!("it is over the limit of {MAX_LINE} bytes")),
-                Ok(_) if text.trim().is_empty() => {}
-                Ok(_) => {
-                    break serde_json::from_str(text.trim_end())
-                        .map_err(|error| error.to_string().replace(" at line 1 ", " at "));
-                }
+                Ok(_) => match str::from_utf8(&bytes).map(str::trim_end) {
+                    Ok("") => {}
+                    Ok(text) => break serde_json::from_str(text).map_err(|error| explain(text, &error)),
+                    Err(_) => break Err(NOT_UTF8.into()),
+                },
                 Err(error) => break Err(format!("it cannot be read: {error}")),
             }
         };
-        Some(parsed.map(|parsed| (line, parsed)).map_err(|reason| LineError { line, reason }))
+        input.take_if(|_| parsed.is_err());
+        Some(parsed.map(|parsed| (line, parsed)).map_err(|reason| LineError::new(line, reason)))
+    })
+}
+
+/// Says why `text` is not a line. The parser's own words give a column, but neither the field nor the cure.
+fn explain(text: &str, error: &serde_json::Error) -> String {
+    if text.contains('\0') {
+        return format!("it has a NUL byte, so {NOT_UTF8}");
+    }
+    let fields: BTreeMap<String, serde_json::Value> = serde_json::from_str(text).unwrap_or_default();
+    let misfit = fields.into_iter().find_map(|(name, value)| {
+        let mut alone = serde_json::json!({ "topic": "" });
+        alone[&name] = value;
+        Line::deserialize(alone).err().map(|error| format!("the field {name:?}: {error}"))
+    });
+    misfit.unwrap_or_else(|| {
+        let reason = error.to_string().replace(" at line 1 ", " at ");
+        format!("{reason}; each line must be one whole JSON object, with a topic and a body")
     })
 }
