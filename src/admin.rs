@@ -42,6 +42,9 @@ pub enum Skip {
     /// It may have been delivered longer ago than consumers keep ids.
     #[error("consumers may have handled it and since forgotten its id, so replaying it must be forced")]
     NeedsForce,
+    /// It was named, but does not pass the filter.
+    #[error("it does not pass the filters")]
+    FilteredOut,
 }
 
 /// What an [`Operation`] did, or in a dry run would do.
@@ -65,6 +68,7 @@ pub struct Operation<'a> {
     rate: Option<NonZeroU32>,
     exact_error: Option<String>,
     rules: Rules,
+    is_stopped: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl<'a> Operation<'a> {
@@ -79,6 +83,7 @@ impl<'a> Operation<'a> {
             rate: None,
             exact_error: None,
             rules: Rules::default(),
+            is_stopped: &|| false,
         }
     }
 
@@ -108,17 +113,44 @@ impl<'a> Operation<'a> {
         Self { exact_error: Some(error.into()), ..self }
     }
 
+    /// Ends the operation early, between two steps, once `is_stopped` says so. The report is then still exact.
+    pub fn until(self, is_stopped: &'a (dyn Fn() -> bool + Sync)) -> Self {
+        Self { is_stopped, ..self }
+    }
+
     /// Acts on the messages with these ids.
     pub async fn on_ids(&self, ids: &[impl AsRef<str> + Sync]) -> Result<Report, Error> {
+        self.on_some(ids, Filter { limit: usize::MAX, ..Filter::default() }, |_| {}).await
+    }
+
+    /// As [`on_all`](Self::on_all), but only among the messages with these ids.
+    pub async fn on_some(
+        &self,
+        ids: &[impl AsRef<str> + Sync],
+        filter: Filter,
+        mut progress: impl FnMut(&Report) + Send,
+    ) -> Result<Report, Error> {
         let (mut report, started, mut seen) = (Report::default(), Instant::now(), BTreeSet::new());
         for id in ids.iter().map(AsRef::as_ref) {
+            if report.done.len() >= filter.limit || (self.is_stopped)() {
+                break;
+            }
             if !seen.insert(id) {
                 continue;
             }
             match self.store.get(&self.mailbox, id).await? {
-                Some(record) => self.act(vec![(id.into(), record.created)], started, &mut report).await?,
                 None => report.skipped.push((id.into(), Skip::NotFound)),
+                Some(Record { message, created, progress, .. }) => {
+                    let found =
+                        Summary { seq: 0, id: id.into(), topic: message.topic, key: message.key, created, progress };
+                    if filter.passes(&found, self.store.now().await?) {
+                        self.act(vec![(found.id, created)], started, &mut report).await?;
+                    } else {
+                        report.skipped.push((found.id, Skip::FilteredOut));
+                    }
+                }
             }
+            progress(&report);
         }
         Ok(report)
     }
@@ -129,7 +161,7 @@ impl<'a> Operation<'a> {
         let limit = self.rate.map_or(PAGE, |rate| (rate.get() as usize / 10).clamp(1, PAGE));
         let error = self.exact_error.clone().or(filter.error);
         let mut page = Filter { state: Some(State::Dead), limit, error, ..filter };
-        while left > 0 {
+        while left > 0 && !(self.is_stopped)() {
             let found = self.store.list(&self.mailbox, &page).await?;
             let Some(last) = found.last() else { break };
             page.after = Some(last.seq);
