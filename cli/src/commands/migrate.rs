@@ -1,0 +1,27 @@
+use crate::backends::{Backends, Sql};
+use crate::output;
+use ackord::{postgres::PostgresStore, sqlite::SqliteStore};
+use anyhow::{Result, bail};
+
+#[derive(clap::Args)]
+pub struct Migrate {
+    /// Print the SQL for a new store of the URL's kind, and connect to nothing
+    #[arg(long)]
+    print: bool,
+}
+
+impl Migrate {
+    pub async fn run(self, backends: &Backends) -> Result<()> {
+        if !self.print {
+            backends.store_with_migration(true).await?;
+            tracing::info!("the store is up to date");
+            return Ok(());
+        }
+        let schema = match backends.sql() {
+            Some(Sql::Sqlite) => SqliteStore::schema(),
+            Some(Sql::Postgres) => PostgresStore::schema(),
+            None => bail!("only sqlite:// and postgres:// stores have a schema to print"),
+        };
+        output::verbatim(schema.as_bytes())
+    }
+}
