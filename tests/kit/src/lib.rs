@@ -30,8 +30,11 @@ pub fn unique(prefix: &str) -> String {
 /// Waits until `check` holds. After `limit`, panics with `what`.
 pub async fn eventually(what: &str, limit: Duration, mut check: impl AsyncFnMut() -> bool) {
     let holds = async {
+        // A check may be a query, and many tests wait at once.
+        let mut pause = Duration::from_millis(20);
         while !check().await {
-            sleep(Duration::from_millis(20)).await;
+            sleep(pause).await;
+            pause = (pause + Duration::from_millis(2)).min(Duration::from_millis(100));
         }
     };
     assert!(timeout(limit, holds).await.is_ok(), "waited {limit:?} in vain: {what}");

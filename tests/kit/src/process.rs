@@ -27,7 +27,7 @@ impl Process {
 
     /// Ends it with SIGKILL, and waits until it is gone.
     pub fn kill(&mut self) {
-        self.signal("KILL");
+        self.0.kill().unwrap();
         self.0.wait().unwrap();
     }
 

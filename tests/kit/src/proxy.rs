@@ -48,6 +48,11 @@ impl Proxy {
         self.url.to_string()
     }
 
+    /// The port that it listens on.
+    pub fn port(&self) -> u16 {
+        self.url.port().expect("a port")
+    }
+
     /// Closes every open connection. New ones still work.
     pub fn cut(&self) {
         self.faults.cut.notify_waiters();

@@ -107,6 +107,11 @@ impl Server {
         self.url.clone()
     }
 
+    /// What it has logged since it last started.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.dir.join("log")).unwrap()).into_owned()
+    }
+
     /// Ends it with SIGKILL.
     pub fn kill(&self) {
         script("kill", &self.dir, NO_ARGS);
