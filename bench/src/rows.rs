@@ -128,9 +128,9 @@ pub fn all() -> Vec<Row> {
     ] {
         for store in [Postgres, Sqlite] {
             row(format!("{size} bodies, drain, {store}"), drain(store, Lapin, load), publish(Lapin, load), None);
-            let bare = Basis::Rate(Case::BareConsume(Lapin, load));
+            let bare = Basis::Rate(Case::BareInbox(store, load));
             row(
-                format!("{size} bodies, consume, {store}"),
+                format!("{size} bodies, consume, {store} (against storing by hand)"),
                 Case::Consume(store, Lapin, Handling::Plain, load),
                 bare,
                 None,

@@ -49,7 +49,7 @@ pub(crate) async fn prepare(database: &Database, may_migrate: bool) -> Result<St
     if schema.version < MIGRATIONS.len() {
         if !may_migrate {
             return Err(Error::config(
-                "the schema `ackord` is missing or out of date, and the URL says migrate=false; run `ackord migrate`",
+                "the schema `ackord` is missing or out of date, and migration is turned off; run `ackord migrate`",
             ));
         }
         session.script(LOCK).await?;

@@ -3,12 +3,13 @@
 use super::consume::EFFECT;
 use super::{Load, Measure, Via, rate};
 use crate::lab::{Backend, Lab, StoreKind};
-use ackord::core::Bytes;
+use ackord::core::{Bytes, broker::Limit};
 use ackord::postgres::{PostgresStore, tokio_postgres};
 use ackord::sqlite::{SqliteStore, rusqlite};
 use ackord::{Mailbox, Message, State};
 use anyhow::{Result, bail};
 use sqlx::Connection;
+use std::time::Duration;
 use tokio::task::{JoinSet, block_in_place};
 
 /// One connection of the application's.
@@ -76,6 +77,7 @@ impl Writer {
 }
 
 /// PostgreSQL has 16 writers, and SQLite its one. A worker is asleep on the outbox when they begin, as a relay would be.
+/// It wakes and claims once, so that the cores go to the writers and not to publishing.
 pub async fn commit(store: StoreKind, via: Via, with_message: bool) -> Result<Measure> {
     let lab = Lab::open(store).await?;
     let (count, each) = if store == StoreKind::Postgres { (16, 1500) } else { (1, 10_000) };
@@ -85,7 +87,13 @@ pub async fn commit(store: StoreKind, via: Via, with_message: bool) -> Result<Me
     }
     let load = Load { count: count * each, size: 256, keys: 0 };
     let sleeper = lab.store.clone();
-    let asleep = tokio::spawn(async move { sleeper.wait(&Mailbox::Outbox).await });
+    let asleep = tokio::spawn(async move {
+        let one = Limit { messages: 1, bytes: 1 };
+        while sleeper.claim(&Mailbox::Outbox, one, Duration::from_secs(600)).await?.is_empty() {
+            sleeper.wait(&Mailbox::Outbox).await?;
+        }
+        anyhow::Ok(())
+    });
     lab.rest().await?;
     let work = async {
         let write = |mut writer: Writer| async move {
