@@ -43,7 +43,7 @@ pub trait Channel: Send + Sync + 'static {
     /// Sends `request`, and waits for the answer if it has one.
     async fn request(&self, request: Request) -> Result<(), Fault>;
 
-    /// Consumes `queue` with manual acks.
+    /// Consumes `queue` with manual acks, and reads no further ahead than a [`Backlog`](crate::Backlog) allows.
     async fn consume(&self, queue: &str) -> Result<Deliveries, Fault>;
 
     /// Publishes `messages` without waiting between them: persistent, and mandatory unless a broadcast.

@@ -3,6 +3,7 @@
 //! [`AmqpBroker`] holds every decision: URLs, failover, deadlines, topology, and what a confirm proves. A backend
 //! implements [`Connection`] and [`Channel`] over its client, and only translates. Applications use a backend.
 
+mod backlog;
 mod broker;
 mod client;
 mod connect;
@@ -16,6 +17,7 @@ mod subscriber;
 mod topology;
 mod vitals;
 
+pub use backlog::Backlog;
 pub use broker::AmqpBroker;
 pub use client::{Channel, Connection, Deliveries, Request, Tuning};
 pub use endpoint::{Endpoint, Host, Login};

@@ -36,11 +36,24 @@ struct Consumer<C: Connection> {
 }
 
 impl<C: Connection> Consumer<C> {
-    async fn close(self) {
-        let (connection, channel) = (&self.connection, &self.channel);
-        // The broker answers this only after the acks before it.
-        let _ = channel.request(Request::Close).await;
-        connection.close().await;
+    async fn close(mut self) {
+        let Self { connection, channel, deliveries } = &mut self;
+        let goodbye = async {
+            // The broker answers this only after the acks before it.
+            let _ = channel.request(Request::Close).await;
+            connection.close().await;
+        };
+        // Its answers come behind whatever it has delivered, which is read only as fast as it is taken.
+        let discard = async {
+            while let Some(Ok(_)) = deliveries.next().await {
+                tokio::task::consume_budget().await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = goodbye => {}
+            () = discard => {}
+        }
     }
 }
 

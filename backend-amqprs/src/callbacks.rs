@@ -1,6 +1,6 @@
 //! amqprs's callbacks, as state that can be read and waited on. Of a lost connection, it says nothing but to drop them.
 
-use ackord_amqp::{Answer, Fault};
+use ackord_amqp::{Answer, Backlog, Fault};
 use ackord_core::async_trait;
 use amqprs::callbacks::{ChannelCallback, ConnectionCallback};
 use amqprs::channel::Channel;
@@ -8,7 +8,7 @@ use amqprs::connection::Connection;
 use amqprs::error::Error;
 use amqprs::{Ack, BasicProperties, Cancel, Close, CloseChannel, Nack, Return};
 use futures::channel::mpsc::UnboundedSender;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use tokio::sync::{Mutex, SetOnce};
 
 /// Why a connection or a channel ended. The first cause stands.
@@ -18,12 +18,52 @@ pub(crate) fn lost() -> Fault {
     Fault::Lost("the connection was lost".into())
 }
 
-pub(crate) struct ConnectionWatch(pub(crate) End);
+/// Reports the connection lost when amqprs has dropped its last [`ConnectionWatch`].
+struct Lifeline(End);
+
+impl Drop for Lifeline {
+    fn drop(&mut self) {
+        let _ = self.0.set(lost());
+    }
+}
+
+struct ConnectionWatch {
+    lifeline: Arc<Lifeline>,
+    backlog: Backlog,
+}
+
+/// Stops amqprs's reading.
+///
+/// amqprs owns its socket and its queues have no bound. The only code of ours that its reading task runs on demand is
+/// the `Drop` of a connection callback that is replaced, so that is where the task is held. The writing task, which
+/// sends acks and heartbeats, goes on. Afterwards the reading task looks at the socket before it looks at the clock.
+#[derive(Clone)]
+pub(crate) struct Brake {
+    pub(crate) connection: Connection,
+    lifeline: Weak<Lifeline>,
+    pub(crate) backlog: Backlog,
+}
+
+impl Brake {
+    /// Registers the connection's callback, which will set `end`.
+    pub(crate) async fn fit(connection: Connection, end: End, backlog: Backlog) -> Result<Self, Error> {
+        let lifeline = Arc::new(Lifeline(end));
+        let brake = Self { connection, lifeline: Arc::downgrade(&lifeline), backlog };
+        brake.apply().await?;
+        Ok(brake)
+    }
+
+    /// Stops the reading until the backlog has room.
+    pub(crate) async fn apply(&self) -> Result<(), Error> {
+        let Some(lifeline) = self.lifeline.upgrade() else { return Ok(()) };
+        self.connection.register_callback(ConnectionWatch { lifeline, backlog: self.backlog.clone() }).await
+    }
+}
 
 #[async_trait]
 impl ConnectionCallback for ConnectionWatch {
     async fn close(&mut self, _: &Connection, close: Close) -> Result<(), Error> {
-        let _ = self.0.set(Fault::Closed { code: close.reply_code(), text: close.reply_text().clone() });
+        let _ = self.lifeline.0.set(Fault::Closed { code: close.reply_code(), text: close.reply_text().clone() });
         Ok(())
     }
 
@@ -36,8 +76,11 @@ impl ConnectionCallback for ConnectionWatch {
 }
 
 impl Drop for ConnectionWatch {
+    /// See [`Brake`].
     fn drop(&mut self) {
-        let _ = self.0.set(lost());
+        if self.backlog.is_full() {
+            tokio::task::block_in_place(|| self.backlog.wait_for_room());
+        }
     }
 }
 

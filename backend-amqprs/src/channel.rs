@@ -1,4 +1,4 @@
-use crate::callbacks::{ChannelWatch, End, Event, lost};
+use crate::callbacks::{Brake, ChannelWatch, End, Event, lost};
 use crate::wire;
 use crate::worker::Bound;
 use ackord_amqp::{Channel, Deliveries, Fault, Ledger, Request};
@@ -15,6 +15,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 pub struct AmqprsChannel {
     inner: Bound<amqprs::channel::Channel>,
+    brake: Bound<Brake>,
     end: End,
     sending: Arc<Mutex<()>>,
     events: UnboundedReceiver<Event>,
@@ -24,13 +25,13 @@ pub struct AmqprsChannel {
 
 impl AmqprsChannel {
     /// Call it on the connection's runtime.
-    pub(crate) async fn open(connection: amqprs::connection::Connection, connection_end: End) -> Result<Self, Error> {
-        let channel = connection.open_channel(None).await?;
+    pub(crate) async fn open(brake: Brake, connection_end: End) -> Result<Self, Error> {
+        let channel = brake.connection.open_channel(None).await?;
         let (end, sending) = (End::default(), Arc::<Mutex<()>>::default());
         let (sender, events) = mpsc::unbounded();
         let watch = ChannelWatch { end: end.clone(), connection_end, sending: sending.clone(), events: sender };
         channel.register_callback(watch).await?;
-        Ok(Self { inner: Bound::here(channel), end, sending, events, published: 0 })
+        Ok(Self { inner: Bound::here(channel), brake: Bound::here(brake), end, sending, events, published: 0 })
     }
 
     /// Permission to send frames that get no answer. amqprs itself reports success for them on a closed channel.
@@ -73,20 +74,30 @@ impl Channel for AmqprsChannel {
     async fn request(&self, request: Request) -> Result<(), Fault> {
         let sending = if matches!(request, Request::Ack(_)) { Some(self.sending().await?) } else { None };
         let answer = self.inner.call(|channel| ask(channel, request)).await?;
-        drop(sending);
-        self.explain(answer).await
+        match sending {
+            // While reading is stopped, no explanation comes.
+            Some(_) => answer.map_err(|_| lost()),
+            None => self.explain(answer).await,
+        }
     }
 
     async fn consume(&self, queue: &str) -> Result<Deliveries, Fault> {
         let (arguments, end) = (BasicConsumeArguments::new(queue, ""), self.end.clone());
         let (sender, deliveries) = mpsc::unbounded();
-        let started = self.inner.call(|channel| async move {
-            let (_tag, received) = channel.basic_consume_rx(arguments).await?;
-            tokio::spawn(translate(received, end, sender));
-            Ok(())
+        let brake = self.brake.get()?;
+        let started = self.inner.call(|channel| {
+            let brake = brake.clone();
+            async move {
+                let (_tag, received) = channel.basic_consume_rx(arguments).await?;
+                tokio::spawn(translate(received, brake, end, sender));
+                Ok(())
+            }
         });
-        self.explain(started.await?).await?;
-        Ok(deliveries.boxed())
+        let consume = async {
+            self.explain(started.await?).await.map_err(while_consuming)?;
+            Ok(deliveries.boxed())
+        };
+        brake.backlog.track(consume).await
     }
 
     async fn publish(&mut self, messages: &[&Message], ledger: &Ledger) -> Result<(), Fault> {
@@ -135,6 +146,7 @@ async fn ask(channel: amqprs::channel::Channel, request: Request) -> Result<(), 
 /// Runs on the connection's runtime, whose stack is deep enough to drop any header.
 async fn translate(
     mut received: tokio::sync::mpsc::UnboundedReceiver<ConsumerMessage>,
+    brake: Brake,
     end: End,
     deliveries: UnboundedSender<Result<(u64, Message), Fault>>,
 ) {
@@ -142,15 +154,23 @@ async fn translate(
         tokio::select! {
             biased;
             Some(delivery) = received.recv() => {
-                if let Some(delivery) = wire::delivery(delivery) {
-                    let _ = deliveries.unbounded_send(Ok(delivery));
+                let Some((tag, message)) = wire::delivery(delivery) else { continue };
+                let has_filled = brake.backlog.add(message.size());
+                let _ = deliveries.unbounded_send(Ok((tag, message)));
+                if has_filled {
+                    // It fails only once there is no more reading.
+                    let _ = brake.apply().await;
                 }
             }
             fault = end.wait() => break fault.clone(),
         }
     };
-    // amqprs ends a connection in the same way for both causes.
+    let _ = deliveries.unbounded_send(Err(while_consuming(fault)));
+}
+
+/// amqprs ends a connection in the same way for both causes.
+fn while_consuming(fault: Fault) -> Fault {
     let unexplained = "the connection was lost, or amqprs cannot decode the next delivery: if this repeats, look for a \
         topic, id or header that is not UTF-8";
-    let _ = deliveries.unbounded_send(Err(if fault == lost() { Fault::Lost(unexplained.into()) } else { fault }));
+    if fault == lost() { Fault::Lost(unexplained.into()) } else { fault }
 }

@@ -1,8 +1,8 @@
-use crate::callbacks::{ConnectionWatch, End, lost};
+use crate::callbacks::{Brake, End, lost};
 use crate::channel::AmqprsChannel;
 use crate::login;
 use crate::worker::{Bound, Worker, stopped};
-use ackord_amqp::{Connection, Endpoint, Fault, Host, Login, Tuning};
+use ackord_amqp::{Backlog, Connection, Endpoint, Fault, Host, Login, Tuning};
 use ackord_core::broker::Link;
 use ackord_core::{ExposeSecret, async_trait};
 use amqprs::connection::OpenConnectionArguments;
@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub struct AmqprsConnection {
     worker: Worker,
     inner: Bound<amqprs::connection::Connection>,
+    brake: Bound<Brake>,
+    backlog: Backlog,
     end: End,
     tuning: Tuning,
     channels_opened: AtomicUsize,
@@ -28,16 +30,18 @@ impl Connection for AmqprsConnection {
     async fn open(endpoint: &Endpoint, host: &Host) -> Result<Self, Fault> {
         let arguments = arguments(endpoint, host)?;
         let worker = Worker::start()?;
-        let end = End::default();
-        let watch = ConnectionWatch(end.clone());
+        let (end, backlog) = (End::default(), Backlog::default());
+        let (its_end, its_backlog) = (end.clone(), backlog.clone());
         let opening = worker.handle.spawn(async move {
             let connection = amqprs::connection::Connection::open(&arguments).await?;
-            connection.register_callback(watch).await?;
+            let brake = Brake::fit(connection.clone(), its_end, its_backlog).await?;
             let tuning = Tuning { frame_max: connection.frame_max(), channel_max: connection.channel_max() };
-            Ok::<_, Error>((Bound::here(connection), tuning))
+            Ok::<_, Error>((Bound::here(connection), Bound::here(brake), tuning))
         });
         match opening.await.map_err(|_| stopped())? {
-            Ok((inner, tuning)) => Ok(Self { worker, inner, end, tuning, channels_opened: AtomicUsize::new(0) }),
+            Ok((inner, brake, tuning)) => {
+                Ok(Self { worker, inner, brake, backlog, end, tuning, channels_opened: AtomicUsize::new(0) })
+            }
             Err(error) => Err(login::refusal(endpoint, host).await.unwrap_or_else(|| Fault::Lost(error.to_string()))),
         }
     }
@@ -49,7 +53,7 @@ impl Connection for AmqprsConnection {
             return Err(Fault::Lost("the connection has used up its channel ids".into()));
         }
         let end = self.end.clone();
-        let opened = self.inner.call(|connection| AmqprsChannel::open(connection, end)).await?;
+        let opened = self.brake.call(|brake| AmqprsChannel::open(brake, end)).await?;
         opened.map_err(|_| self.end.get().cloned().unwrap_or_else(lost))
     }
 
@@ -66,7 +70,14 @@ impl Connection for AmqprsConnection {
     }
 
     fn abort(&self) {
+        self.backlog.release();
         self.worker.stop();
+    }
+}
+
+impl Drop for AmqprsConnection {
+    fn drop(&mut self) {
+        self.abort();
     }
 }
 

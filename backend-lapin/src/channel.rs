@@ -1,6 +1,6 @@
 use crate::fault::fault;
 use crate::wire::{self, short};
-use ackord_amqp::{Answer, Channel, Deliveries, Fault, Ledger, Request};
+use ackord_amqp::{Answer, Backlog, Channel, Deliveries, Fault, Ledger, Request};
 use ackord_core::{Message, async_trait};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -9,13 +9,16 @@ use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::types::FieldTable;
 use lapin::{Confirmation, ExchangeKind};
 
-pub struct LapinChannel(pub(crate) lapin::Channel);
+pub struct LapinChannel {
+    pub(crate) inner: lapin::Channel,
+    pub(crate) backlog: Backlog,
+}
 
 impl LapinChannel {
     async fn confirmation(&self, message: &Message) -> lapin::Result<Confirmation> {
         let exchange = short(message.exchange.as_deref().unwrap_or_default());
         let options = BasicPublishOptions { mandatory: !message.broadcast, immediate: false };
-        self.0
+        self.inner
             .basic_publish(exchange, short(&message.topic), options, &message.body, wire::properties(message))
             .await?
             .await
@@ -25,11 +28,11 @@ impl LapinChannel {
 #[async_trait]
 impl Channel for LapinChannel {
     fn is_open(&self) -> bool {
-        self.0.status().connected()
+        self.inner.status().connected()
     }
 
     async fn request(&self, request: Request) -> Result<(), Fault> {
-        let Self(channel) = self;
+        let channel = &self.inner;
         let none = FieldTable::default();
         let answer = match request {
             Request::Queue { name, passive, arguments } => {
@@ -55,9 +58,12 @@ impl Channel for LapinChannel {
     }
 
     async fn consume(&self, queue: &str) -> Result<Deliveries, Fault> {
-        let consumer = self.0.basic_consume(short(queue), "".into(), Default::default(), FieldTable::default());
+        let consumer = self.inner.basic_consume(short(queue), "".into(), Default::default(), FieldTable::default());
         let translate = |delivery: lapin::message::Delivery| (delivery.delivery_tag, wire::message(delivery));
-        Ok(consumer.await.map_err(fault)?.map(move |delivery| delivery.map(translate).map_err(fault)).boxed())
+        let consume = async {
+            Ok(consumer.await.map_err(fault)?.map(move |delivery| delivery.map(translate).map_err(fault)).boxed())
+        };
+        self.backlog.track(consume).await
     }
 
     async fn publish(&mut self, messages: &[&Message], ledger: &Ledger) -> Result<(), Fault> {

@@ -1,6 +1,7 @@
 use crate::channel::LapinChannel;
 use crate::fault::fault;
-use ackord_amqp::{Connection, Endpoint, Fault, Host, Login, Tuning};
+use crate::gate::{self, Gate};
+use ackord_amqp::{Backlog, Connection, Endpoint, Fault, Host, Login, Tuning};
 use ackord_core::broker::Link;
 use ackord_core::{ExposeSecret, async_trait};
 use async_compat::Compat;
@@ -23,12 +24,16 @@ pub struct LapinConnection {
 
 /// A second handle on lapin's socket. lapin itself closes only by a handshake, which a silent or blocking broker
 /// never finishes.
-struct Socket(std::net::TcpStream);
+struct Socket {
+    tcp: std::net::TcpStream,
+    backlog: Backlog,
+}
 
 impl Socket {
     fn cut(&self) {
         // It fails only if the socket is closed already.
-        let _ = self.0.shutdown(Shutdown::Both);
+        let _ = self.tcp.shutdown(Shutdown::Both);
+        self.backlog.release();
     }
 }
 
@@ -66,7 +71,7 @@ impl Connection for LapinConnection {
     async fn open(endpoint: &Endpoint, host: &Host) -> Result<Self, Fault> {
         let tcp = TcpStream::connect(host.to_string()).await?.into_std()?;
         tcp.set_nodelay(true)?;
-        let socket = Socket(tcp.try_clone()?);
+        let socket = Socket { tcp: tcp.try_clone()?, backlog: Backlog::default() };
         let stream = AsyncTcpStream::Plain(Compat::new(TcpStream::from_std(tcp)?));
         #[cfg(feature = "tls")]
         let stream = match endpoint.tls {
@@ -74,9 +79,9 @@ impl Connection for LapinConnection {
             false => stream,
         };
         // With automatic recovery off, as it is by default, lapin asks for a stream once.
-        let stream = Mutex::new(Some(stream));
+        let stream = Mutex::new(Some(AsyncTcpStream::Plain(Gate::new(stream, socket.backlog.clone()))));
         let dial = async move |_, _| stream.lock().take().ok_or_else(|| io::Error::other("no reconnecting").into());
-        let runtime = lapin::runtime::default_runtime().map_err(fault)?;
+        let runtime = gate::runtime();
         let properties = ConnectionProperties::default().with_connection_name("ackord".into());
         let inner = lapin::Connection::connector(uri(endpoint), runtime, dial, properties).await.map_err(fault)?;
         let news = News { events: inner.events_listener().boxed(), alarm: "out of resources".into(), failure: None };
@@ -84,7 +89,8 @@ impl Connection for LapinConnection {
     }
 
     async fn channel(&self) -> Result<LapinChannel, Fault> {
-        self.inner.create_channel().await.map(LapinChannel).map_err(fault)
+        let inner = self.inner.create_channel().await.map_err(fault)?;
+        Ok(LapinChannel { inner, backlog: self.socket.backlog.clone() })
     }
 
     fn tuning(&self) -> Tuning {

@@ -3,6 +3,7 @@
 mod channel;
 mod connection;
 mod fault;
+mod gate;
 mod wire;
 
 pub use connection::LapinConnection;
