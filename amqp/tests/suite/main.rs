@@ -18,6 +18,22 @@ macro_rules! on_both_clients {
     };
 }
 
+/// The same as one test, for a case that mostly waits.
+macro_rules! on_both_clients_at_once {
+    ($test:ident) => {
+        mod on_both {
+            #[tokio::test]
+            async fn $test() {
+                let on_lapin = super::$test::<ackord_backend_lapin::LapinConnection>();
+                let on_amqprs = super::$test::<ackord_backend_amqprs::AmqprsConnection>();
+                crate::support::soon(futures::future::join(on_lapin, on_amqprs)).await;
+            }
+        }
+    };
+}
+
+// Tests start in the order of their names, and the one in `alarm` takes longest.
+mod alarm;
 mod conformance;
 mod connecting;
 mod dead_letters;

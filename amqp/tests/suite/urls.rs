@@ -49,18 +49,23 @@ fn a_bad_url_is_refused_with_its_cause() {
 
 const HOSTILE: &str = r"([:/?#@,&=%\[\]\\. \x00\n]|%[0-9a-f]{2}|[a-z0-9]|\PC|heartbeat=){0,12}";
 
+/// A bare pattern would be compiled anew for each case.
+fn three(pattern: &str) -> impl Strategy<Value = [String; 3]> + use<> {
+    proptest::array::uniform3(proptest::string::string_regex(pattern).unwrap().boxed())
+}
+
 proptest! {
     #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn no_url_panics_or_shows_its_password(before in HOSTILE, after in HOSTILE, rest in HOSTILE) {
+    fn no_url_panics_or_shows_its_password([before, after, rest] in three(HOSTILE)) {
         let parsed = Endpoint::parse(&format!("amqp://u:{before}S3CRET{after}@{rest}"));
         let shown = format!("{parsed:?}");
         prop_assert!(!shown.to_uppercase().contains("S3CRET"), "{shown}");
     }
 
     #[test]
-    fn percent_encoded_parts_come_back_whole(parts in proptest::array::uniform3(r"[\PC:/?#@,%]{1,12}")) {
+    fn percent_encoded_parts_come_back_whole(parts in three(r"[\PC:/?#@,%]{1,12}")) {
         let [user, password, vhost] = parts.each_ref().map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
         let endpoint = Endpoint::parse(&format!("amqp://{user}:{password}@h/{vhost}")).unwrap();
         prop_assert_eq!(summary(&endpoint), format!("{} {} h:5672 {} 10", parts[0], parts[1], parts[2]));

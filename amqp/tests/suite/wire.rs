@@ -17,8 +17,8 @@ on_both_clients!(
     a_message_with_no_properties_has_an_empty_id,
     numbers_of_every_width_are_widened,
     an_undecodable_delivery_is_an_error_that_says_so,
-    a_header_nested_thousands_deep_does_not_crash_the_process,
 );
+on_both_clients_at_once!(a_header_nested_thousands_deep_does_not_crash_the_process);
 
 fn every_type() -> Headers {
     let scalars = [
@@ -107,6 +107,15 @@ async fn an_undecodable_delivery_is_an_error_that_says_so<C: Connection>() {
     let mut subscriber = broker::<C>(&amqp_url()).subscriber(&existing(&queue)).await.unwrap();
     raw::publish_header(&queue, b"\xff", b"V").await;
     assert_outage(subscriber.next(ANY).await, "cannot decode");
+    subscriber.close().await;
+
+    // From now on it is already waiting, and may end the connection before the subscription is complete.
+    for _ in 0..10 {
+        let again = async { broker::<C>(&amqp_url()).subscriber(&existing(&queue)).await?.next(ANY).await };
+        let error = again.await.unwrap_err();
+        assert!(error.to_string().contains(&queue), "{error}");
+        assert_outage::<()>(Err(error), "cannot decode");
+    }
 }
 
 async fn a_header_nested_thousands_deep_does_not_crash_the_process<C: Connection>() {
