@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 use crate::connection::{Connection, Reply, Request};
 
 pub(crate) const CONSUMER_NOT_FOUND: u32 = 10014;
+pub(crate) const MESSAGE_NOT_FOUND: u32 = 10037;
 pub(crate) const STREAM_NOT_FOUND: u32 = 10059;
 /// Faults of the set-up that come with a status of 500: a stream's settings are invalid, or it asks a lone server for
 /// replicas. "Not enabled for account" is not here, because a server that is shutting down may say that too.

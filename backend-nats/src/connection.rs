@@ -110,7 +110,7 @@ impl Connection {
         denied.then(|| Error::config(format!("the NATS user has no permission for the subject {subject}")))
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+    pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
         timeout(DEADLINE, work).await.map_err(|_| self.fail("NATS did not answer in time"))
     }
 

@@ -19,6 +19,8 @@ const PREFIX: &str = "ackord~";
 pub(crate) struct Consumer {
     /// `STREAM.CONSUMER`, as API subjects end.
     path: String,
+    /// It delivers nothing from before this place in the stream.
+    pub start: u64,
 }
 
 #[derive(Deserialize)]
@@ -42,7 +44,7 @@ struct Position {
 
 impl Consumer {
     pub async fn take_over(connection: &Connection, stream: &Stream, prefetch: u16) -> Result<Self, Error> {
-        let at = |name: &str| Self { path: format!("{}.{name}", stream.name) };
+        let at = |name: &str| Self { path: format!("{}.{name}", stream.name), start: 1 };
         let (ours, others): (Vec<_>, Vec<_>) =
             names(connection, stream).await?.into_iter().partition(|name| name.starts_with(PREFIX));
         let mut earlier: Vec<_> = ours.iter().map(|name| at(name)).collect();
@@ -53,6 +55,7 @@ impl Consumer {
             "durable_name": name, "deliver_policy": "all", "ack_policy": "explicit", "max_ack_pending": prefetch,
             "ack_wait": MAX_DELAY.as_secs() * 1_000_000_000,
         });
+        let mut start = 1;
         if stream.is_work_queue() {
             if let Some(other) = others.first() {
                 let stream = &stream.name;
@@ -61,7 +64,6 @@ impl Consumer {
             // The stream holds only what is unacked, so it is its own floor.
             delete(connection, earlier.drain(..)).await?;
         } else {
-            let mut start = 1;
             for consumer in &earlier {
                 if let Some(Info { config, ack_floor, .. }) = consumer.info(connection).await? {
                     start = start.max(config.opt_start_seq).max(ack_floor.stream_seq.saturating_add(1));
@@ -71,7 +73,7 @@ impl Consumer {
             settings["opt_start_seq"] = start.into();
         }
 
-        let consumer = at(&name);
+        let consumer = Self { start, ..at(&name) };
         let request = json!({ "stream_name": stream.name, "config": settings });
         connection.call::<IgnoredAny>(&format!("CONSUMER.DURABLE.CREATE.{}", consumer.path), &request).await?;
         // Only now, so that a crash loses neither the floor nor what the stream keeps for its consumers' sake.
@@ -88,13 +90,20 @@ impl Consumer {
         Ok(self.info(connection).await?.map(|info| info.delivered.consumer_seq))
     }
 
+    /// The subject that acks its first delivery, if that is its only one, and is the message `seq` of the stream.
+    pub async fn first_ack(&self, connection: &Connection, seq: u64) -> Result<Option<String>, Error> {
+        let delivered = self.info(connection).await?.map(|info| info.delivered);
+        let delivered = delivered.filter(|last| (last.consumer_seq, last.stream_seq) == (1, seq));
+        Ok(delivered.map(|_| format!("$JS.ACK.{}.1.{seq}.1.0.0", self.path)))
+    }
+
     async fn info(&self, connection: &Connection) -> Result<Option<Info>, Error> {
         connection.find(&format!("CONSUMER.INFO.{}", self.path), &json!({}), CONSUMER_NOT_FOUND).await
     }
 }
 
 async fn delete(connection: &Connection, consumers: impl IntoIterator<Item = Consumer>) -> Result<(), Error> {
-    for Consumer { path } in consumers {
+    for Consumer { path, .. } in consumers {
         let operation = format!("CONSUMER.DELETE.{path}");
         connection.find::<IgnoredAny>(&operation, &json!({}), CONSUMER_NOT_FOUND).await?;
     }

@@ -14,8 +14,10 @@ mod api;
 mod connect;
 mod connection;
 mod consumer;
+mod malformed;
 mod names;
 mod publisher;
+mod pull;
 mod subscriber;
 mod topology;
 mod wire;
@@ -54,7 +56,7 @@ impl Broker for NatsBroker {
     async fn subscriber(&self, queue: &Topology) -> Result<Box<dyn Subscriber>, Error> {
         let connection = connect(&self.address).await?;
         let stream = topology::declare(&connection, queue, self.address.replicas).await?;
-        Ok(Box::new(NatsSubscriber::open(connection, &stream, queue).await?))
+        Ok(Box::new(NatsSubscriber::open(&self.address, connection, &stream, queue).await?))
     }
 
     /// JetStream moves nothing aside. A message past its time to live comes from its own queue, marked as dead.

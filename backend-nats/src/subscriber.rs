@@ -6,26 +6,27 @@ use ackord_core::broker::{Delivery, Limit, Subscriber, Topology};
 use ackord_core::{Error, async_trait};
 use async_nats::{StatusCode, Subject};
 use futures::{FutureExt, StreamExt};
-use serde_json::json;
 use tokio::task::coop::unconstrained;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{sleep_until, timeout};
 
+use crate::address::Address;
+use crate::connect::connect;
 use crate::connection::{Connection, Request};
 use crate::consumer::Consumer;
+use crate::malformed::{First, Suspect};
+use crate::pull::Pull;
 use crate::topology::Stream;
 use crate::wire;
 
-/// How long a pull waits on the server. Its end is the only sign of life from a quiet consumer.
-const PULL_EXPIRES: Duration = Duration::from_secs(2);
-const PULL_OVERDUE: Duration = Duration::from_secs(8);
-/// With one pull at a time, this bounds what waits in memory.
-const PULL_BYTES: usize = 16 << 20;
-/// Room for the subjects, which count towards a pull's bytes.
-const SUBJECT_BYTES: usize = 8 << 10;
+/// How long acks may take over a new connection, once the subscriber's own is lost.
+const LATE_ACKS: Duration = Duration::from_secs(3);
+const MALFORMED: &str = "its NATS subject or headers are malformed";
 const GONE: &str = "the queue's consumer is gone: it was deleted, or another process took the queue over";
 const GAP: &str = "a delivery from NATS went missing";
 
 pub(crate) struct NatsSubscriber {
+    address: Address,
+    queue: String,
     connection: Connection,
     consumer: Consumer,
     /// `INBOX.*`. Each pull has a subject of its own there, since a status may come after its pull was filled.
@@ -35,28 +36,30 @@ pub(crate) struct NatsSubscriber {
     pull: Pull,
     received: u64,
     unacked: Vec<Subject>,
-    prefetch: usize,
+    /// A delivery that came another way, and is ahead of all that is incoming.
+    first: Option<First>,
+    /// Why the head of the queue could not be checked for a malformed message.
+    unchecked: Option<Error>,
     ttl: Option<Duration>,
 }
 
-#[derive(Clone, Copy)]
-enum Pull {
-    Filled,
-    Waiting {
-        left: usize,
-        overdue: Instant,
-    },
-    /// It ended before it was filled.
-    Ended,
-}
-
 impl NatsSubscriber {
-    pub async fn open(connection: Connection, stream: &Stream, queue: &Topology) -> Result<Self, Error> {
-        let prefetch = queue.prefetch.max(1);
-        let consumer = Consumer::take_over(&connection, stream, prefetch).await?;
+    pub async fn open(
+        address: &Address,
+        connection: Connection,
+        stream: &Stream,
+        queue: &Topology,
+    ) -> Result<Self, Error> {
+        let consumer = Consumer::take_over(&connection, stream, queue.prefetch.max(1)).await?;
+        let (first, unchecked) = match Suspect::find(&connection, stream, &consumer).await {
+            Ok(Some(suspect)) => (Some(suspect.deliver(address, &connection, &consumer).await?), None),
+            found => (None, found.err()),
+        };
         let inbox = format!("{}.*", connection.client.new_inbox());
         Ok(Self {
             incoming: connection.subscribe(inbox.clone()).await?,
+            address: address.clone(),
+            queue: queue.name.clone(),
             connection,
             consumer,
             inbox,
@@ -64,7 +67,8 @@ impl NatsSubscriber {
             pull: Pull::Filled,
             received: 0,
             unacked: Vec::new(),
-            prefetch: prefetch.into(),
+            first,
+            unchecked,
             ttl: queue.ttl,
         })
     }
@@ -73,7 +77,7 @@ impl NatsSubscriber {
         self.inbox.replace('*', &pull.to_string()).into()
     }
 
-    /// Makes sure that a pull waits, if the prefetch has room.
+    /// Makes sure that a pull waits.
     async fn ask(&mut self) -> Result<(), Error> {
         if let Pull::Ended = self.pull {
             // Nothing is redelivered, so a last message lost inside a cluster would otherwise never be missed.
@@ -83,14 +87,11 @@ impl NatsSubscriber {
                 None => return Err(self.connection.fail(GONE)),
             }
         }
-        let room = self.prefetch.saturating_sub(self.unacked.len());
-        if matches!(self.pull, Pull::Filled) && room > 0 {
-            let bytes = PULL_BYTES.max(self.connection.client.max_payload() + SUBJECT_BYTES);
-            let pull = json!({ "batch": room, "max_bytes": bytes, "expires": PULL_EXPIRES.as_nanos() });
-            let request = Request::new(self.consumer.pull_subject(), pull.to_string());
+        if let Pull::Filled = self.pull {
+            let (pull, request) = Pull::new(self.connection.client.max_payload());
+            let request = Request::new(self.consumer.pull_subject(), request);
             self.connection.send(request, Some(self.reply_subject(self.pulls + 1))).await?;
-            self.pulls += 1;
-            self.pull = Pull::Waiting { left: room, overdue: Instant::now() + PULL_OVERDUE };
+            (self.pull, self.pulls) = (pull, self.pulls + 1);
         }
         Ok(())
     }
@@ -127,30 +128,24 @@ impl NatsSubscriber {
             .ok_or_else(|| self.connection.fail(GAP))?;
         self.received += 1;
         self.unacked.push(ack);
-        self.pull = match self.pull {
-            Pull::Waiting { left: left @ 2.., .. } => {
-                Pull::Waiting { left: left - 1, overdue: Instant::now() + PULL_OVERDUE }
-            }
-            _ => Pull::Filled,
-        };
+        self.pull.count(message.length);
 
         let message = wire::decode(message);
         let ttl = message.properties.ttl_ms.map(Duration::from_millis).into_iter().chain(self.ttl).min();
         let expired = ttl.is_some_and(|ttl| stored_at.elapsed().is_ok_and(|age| age > ttl));
         Ok(Some(Delivery { message, dead: expired.then(|| "expired".into()) }))
     }
-}
 
-/// A delivery's number and when it was stored, from `$JS.ACK.[DOMAIN.ACCOUNT.]STREAM.CONSUMER.TRIES.SEQ.NUMBER.TIME.…`.
-fn position(ack: &str) -> Option<(u64, SystemTime)> {
-    let skipped = if ack.split('.').count() == 9 { 6 } else { 8 };
-    let mut numbers = ack.split('.').skip(skipped).map(|word| word.parse().ok());
-    Some((numbers.next()??, SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(numbers.next()??))?))
-}
-
-#[async_trait]
-impl Subscriber for NatsSubscriber {
-    async fn next(&mut self, limit: Limit) -> Result<Vec<Delivery>, Error> {
+    async fn batch(&mut self, limit: Limit) -> Result<Vec<Delivery>, Error> {
+        if let Some(First { message, malformed }) = self.first.take()
+            && let Some(mut delivery) = self.accept(message)?
+        {
+            if let Some(headers) = malformed {
+                delivery.message.headers.insert(wire::RAW_HEADERS.into(), headers.to_vec().into());
+                delivery.dead = Some(MALFORMED.into());
+            }
+            return Ok(vec![delivery]);
+        }
         let first = loop {
             let message = self.receive().await?;
             if let Some(delivery) = self.accept(message)? {
@@ -170,16 +165,51 @@ impl Subscriber for NatsSubscriber {
         Ok(batch)
     }
 
-    async fn ack(&mut self) -> Result<(), Error> {
-        let Some((last, others)) = self.unacked.split_last() else { return Ok(()) };
-        for subject in others {
-            self.connection.send(Request::new(subject.clone(), ""), None).await?;
+    fn explain(&self, error: Error) -> Error {
+        if !error.is_outage() {
+            return error;
         }
-        // The server takes acks in order, so its answer to the last one covers them all.
-        self.connection.request(Request::new(last.clone(), "")).await?;
+        let reason = format!("stopped consuming the queue {:?}: {error}", self.queue);
+        Error::unavailable(match &self.unchecked {
+            Some(why) => format!("{reason}; if this repeats, a malformed message cannot be set aside, because {why}"),
+            None => reason,
+        })
+    }
+}
+
+/// A delivery's number and when it was stored, from `$JS.ACK.[DOMAIN.ACCOUNT.]STREAM.CONSUMER.TRIES.SEQ.NUMBER.TIME.…`.
+fn position(ack: &str) -> Option<(u64, SystemTime)> {
+    let skipped = if ack.split('.').count() == 9 { 6 } else { 8 };
+    let mut numbers = ack.split('.').skip(skipped).map(|word| word.parse().ok());
+    Some((numbers.next()??, SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(numbers.next()??))?))
+}
+
+#[async_trait]
+impl Subscriber for NatsSubscriber {
+    async fn next(&mut self, limit: Limit) -> Result<Vec<Delivery>, Error> {
+        self.batch(limit).await.map_err(|error| self.explain(error))
+    }
+
+    async fn ack(&mut self) -> Result<(), Error> {
+        if let Err(error) = ack(&self.connection, &self.unacked).await {
+            if self.connection.closed().is_some() {
+                // If a malformed message ended the connection, only these acks can bring it to the head of the queue.
+                _ = timeout(LATE_ACKS, async { ack(&connect(&self.address).await?, &self.unacked).await }).await;
+            }
+            return Err(self.explain(error));
+        }
         self.unacked.clear();
         Ok(())
     }
 
     async fn close(self: Box<Self>) {}
+}
+
+async fn ack(connection: &Connection, subjects: &[Subject]) -> Result<(), Error> {
+    let Some((last, others)) = subjects.split_last() else { return Ok(()) };
+    for subject in others {
+        connection.send(Request::new(subject.clone(), ""), None).await?;
+    }
+    // The server takes acks in order, so its answer to the last one covers them all.
+    connection.request(Request::new(last.clone(), "")).await.map(drop)
 }

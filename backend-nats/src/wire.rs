@@ -26,6 +26,8 @@ const TTL: &str = "Ackord-Ttl-Ms";
 const TIMESTAMP: &str = "Ackord-Timestamp";
 /// A JSON object of the application's headers that cannot go as lines of their own.
 const HEADERS: &str = "Ackord-Headers";
+/// On a malformed message, all its headers as bytes.
+pub(crate) const RAW_HEADERS: &str = "Ackord-Raw-Headers";
 
 /// Starts the names of the server's own headers. Version 2.9 finds them anywhere, even inside a value.
 const SERVER_PREFIX: &str = "Nats-";

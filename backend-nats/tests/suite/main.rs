@@ -3,6 +3,7 @@
 
 mod cluster;
 mod connecting;
+mod malformed;
 mod plain_client;
 mod publishing;
 mod reading;

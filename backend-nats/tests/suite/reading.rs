@@ -65,13 +65,32 @@ async fn replaced_subscriber_fails_and_acks_nothing() {
 }
 
 #[tokio::test]
-async fn backlog_larger_than_one_pull_arrives_in_order() {
+async fn backlog_of_large_bodies_is_read_only_as_fast_as_it_is_taken() {
     let (broker, queue) = (broker(), queue());
     let mut subscriber = broker.subscriber(&queue).await.unwrap();
     let mut messages = numbered(&queue.name, 0..40);
     messages.iter_mut().for_each(|message| message.body = vec![7; 1_000_000].into());
     send(&broker, &messages).await;
-    assert!(take(&mut *subscriber, 40).await == messages);
+    assert!(take(&mut *subscriber, 1).await == messages[..1]);
+    subscriber.ack().await.unwrap();
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    let stream = plain_client().await.1.get_stream(&queue.name).await.unwrap();
+    let consumer = futures::TryStreamExt::try_next(&mut stream.consumers()).await.unwrap().unwrap();
+    assert!(consumer.delivered.consumer_sequence <= 16, "{:?}", consumer.delivered);
+    assert!(take(&mut *subscriber, 39).await == messages[1..]);
+}
+
+#[tokio::test]
+async fn subscriber_with_a_full_prefetch_outlasts_its_pulls() {
+    let (broker, mut queue) = (broker(), queue());
+    queue.prefetch = 2;
+    let mut subscriber = broker.subscriber(&queue).await.unwrap();
+    let messages = numbered(&queue.name, 0..4);
+    send(&broker, &messages).await;
+    take(&mut *subscriber, 2).await;
+    assert!(timeout(Duration::from_secs(9), next(&mut *subscriber, 1)).await.is_err());
+    subscriber.ack().await.unwrap();
+    assert_eq!(take(&mut *subscriber, 2).await, messages[2..]);
 }
 
 async fn reasons(queue: &Topology, messages: &[Message]) -> Vec<Option<String>> {
