@@ -28,9 +28,14 @@ impl Input for Message {
 
 impl<T: DeserializeOwned + Send + 'static> Input for Json<T> {
     fn extract(claimed: &Claimed) -> Result<Self, Failure> {
-        serde_json::from_slice(&claimed.message.body)
-            .map(Self)
-            .map_err(|error| Failure::permanent(format!("the body is not the JSON that the handler takes: {error}")))
+        serde_json::from_slice(&claimed.message.body).map(Self).map_err(|error| {
+            // serde quotes the value that it found, and this text goes into logs and alerts.
+            let mut reason = error.to_string();
+            if let Some((quote, expected)) = reason.find([':', '`']).zip(reason.rfind(", expected ")) {
+                reason.replace_range(reason[..quote.min(expected)].trim_end().len()..expected, "");
+            }
+            Failure::permanent(format!("the body is not the JSON that the handler takes: {reason}"))
+        })
     }
 }
 
