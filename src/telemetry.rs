@@ -4,7 +4,7 @@ use crate::{Mailbox, State};
 use ackord_core::lifecycle::{Next, Step};
 use ackord_core::message::TRACE_HEADERS;
 use ackord_core::store::{Claimed, Stats};
-use metrics::{Counter, Histogram, counter, gauge, histogram};
+use metrics::{Counter, Histogram, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 use std::{collections::BTreeMap, time::Duration};
 use tracing::Span;
 
@@ -13,8 +13,11 @@ use tracing::Span;
 /// They describe the store rather than the process, so call this with [`Admin::stats`](crate::Admin::stats) when
 /// metrics are scraped.
 pub fn record_stats(stats: &BTreeMap<Mailbox, Stats>) {
+    describe_gauge!("ackord_messages", "Messages in the store.");
+    describe_gauge!("ackord_oldest_waiting_seconds", "The age of the oldest message that is still to be attempted.");
+    describe_gauge!("ackord_blocked_keys", "Keys that a dead message holds.");
     for (mailbox, stats) in stats {
-        let name = mailbox.to_string();
+        let name = label(mailbox);
         for state in State::ALL {
             gauge!("ackord_messages", "mailbox" => name.clone(), "state" => state.as_str())
                 .set(stats.count(state) as f64);
@@ -23,6 +26,11 @@ pub fn record_stats(stats: &BTreeMap<Mailbox, Stats>) {
             .set(stats.oldest_waiting.unwrap_or_default());
         gauge!("ackord_blocked_keys", "mailbox" => name).set(stats.blocked_keys as f64);
     }
+}
+
+/// The Prometheus exporter takes a backslash for an escape, and would give two mailboxes one label.
+fn label(mailbox: &Mailbox) -> String {
+    mailbox.to_string().replace('\\', r"\\")
 }
 
 /// The counters and histograms of one mailbox.
@@ -35,7 +43,10 @@ pub(crate) struct Meters {
 
 impl Meters {
     pub fn new(mailbox: &Mailbox) -> Self {
-        let name = mailbox.to_string();
+        describe_counter!("ackord_settled_total", "Attempts that this process ended, by the state that they led to.");
+        describe_counter!("ackord_deliveries_total", "Deliveries that this process took from the broker.");
+        describe_histogram!("ackord_attempt_seconds", "How long a handler's run, or the publish of a batch, took.");
+        let name = label(mailbox);
         let settled =
             |state: State| counter!("ackord_settled_total", "mailbox" => name.clone(), "state" => state.as_str());
         let delivered = |result| counter!("ackord_deliveries_total", "mailbox" => name.clone(), "result" => result);
