@@ -1,9 +1,9 @@
 //! The one HTTP client set-up, for the sinks here and for the courier.
 
 use crate::{Error, Failure};
-use ackord_tls::TlsFiles;
+use ackord_tls::{TlsFiles, rustls::ClientConfig};
 use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderMap, redirect};
-use std::{fmt, net::IpAddr, time::Duration};
+use std::{fmt, net::IpAddr, sync::OnceLock, time::Duration};
 use url::{Host, Url};
 
 const CONNECT: Duration = Duration::from_secs(5);
@@ -37,7 +37,7 @@ impl Endpoint {
             return Err(Error::config("the URL must start with http:// or https://"));
         }
         let mut client = Client::builder()
-            .tls_backend_preconfigured(TlsFiles::default().client_config()?)
+            .tls_backend_preconfigured(tls()?)
             .redirect(redirect::Policy::none())
             .user_agent(concat!("ackord/", env!("CARGO_PKG_VERSION")))
             // Shorter than the whole, so that a host which is gone reads as an outage and not as a slow answer.
@@ -88,6 +88,15 @@ impl Endpoint {
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Endpoint").finish_non_exhaustive()
+    }
+}
+
+/// Reading the system's authorities is slow, so all endpoints share them.
+fn tls() -> Result<ClientConfig, Error> {
+    static SHARED: OnceLock<ClientConfig> = OnceLock::new();
+    match SHARED.get() {
+        Some(config) => Ok(config.clone()),
+        None => TlsFiles::default().client_config().map(|config| SHARED.get_or_init(|| config).clone()),
     }
 }
 
