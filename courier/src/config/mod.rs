@@ -26,7 +26,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads a TOML file and the process's environment. An error gives the line, and never what is written there.
+    /// Reads a TOML file and the process's environment. An error gives the line, and never quotes a value.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (path, mut text) = (path.as_ref(), String::new());
         let decoder = |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file);
@@ -91,7 +91,12 @@ impl From<toml::de::Error> for Mistake {
     /// The parser's `Display` prints the line, and serde's "invalid …" errors quote the value. Neither is kept.
     fn from(error: toml::de::Error) -> Self {
         let reason = match error.message().rsplit_once(", expected ") {
-            Some((found, expected)) if found.starts_with("invalid ") => format!("expected {expected}"),
+            Some((found, expected)) if found.starts_with("invalid ") && found.contains(':') => {
+                format!("expected {expected}")
+            }
+            Some((found, expected)) if found.strip_prefix("unknown field ").is_some_and(|key| !is_word(key)) => {
+                format!("unknown field, expected {expected}")
+            }
             _ => error.message().into(),
         };
         let reason = reason
@@ -101,4 +106,9 @@ impl From<toml::de::Error> for Mistake {
             .replace("a sequence", "a list in brackets, or for `deliver` a [[deliver]] table");
         Self { span: error.span(), reason: reason.replace(char::is_control, " ") }
     }
+}
+
+/// Whether `key` looks like a misspelt setting. A pasted secret that has an equals sign reads as a key too.
+fn is_word(key: &str) -> bool {
+    key.len() <= 24 && key.chars().all(|character| character.is_ascii_lowercase() || "`_-".contains(character))
 }

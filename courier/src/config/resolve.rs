@@ -6,9 +6,10 @@ use super::{Config, Mistake};
 use crate::deliver::{Destination, Signer};
 use crate::http::Access;
 use ackord::alerts::{Elasticsearch, Endpoint, Webhook};
+use ackord::core::broker::Topology;
 use ackord::core::lifecycle::Rules;
-use ackord::core::message::{MAX_DELAY, check_consumer};
-use ackord::{Builder, Exponential, Mailbox, Queue, RetryPolicy, Source};
+use ackord::core::message::{MAX_DELAY, check_consumer, check_name};
+use ackord::{Builder, Error, Exponential, Mailbox, Queue, RetryPolicy, Source};
 use secrecy::{ExposeSecret, SecretString};
 use std::{collections::BTreeSet, net::Ipv4Addr, num::NonZeroU32, time::Duration};
 use toml::Spanned;
@@ -35,8 +36,8 @@ struct Resolver<'a> {
 
 pub(super) fn resolve(file: File, env: Env<'_>) -> Result<Config, Mistake> {
     let mut config = Config {
-        store: file.store.map(|url| reveal(&url, env)).transpose()?,
-        broker: file.broker.map(|url| reveal(&url, env)).transpose()?,
+        store: file.store.map(|url| backend(&url, env, check_store)).transpose()?,
+        broker: file.broker.map(|url| backend(&url, env, |url| ackord::broker(url).map(drop))).transpose()?,
         listen: file.listen.map_or((Ipv4Addr::LOCALHOST, PORT).into(), |listen| listen.0),
         grace: file.grace.map_or(GRACE, |grace| grace.0),
         access: Access { send: variable(SEND_TOKEN, env), admin: variable(ADMIN_TOKEN, env) },
@@ -56,6 +57,19 @@ pub(super) fn resolve(file: File, env: Env<'_>) -> Result<Config, Mistake> {
     resolver.alerts(file.alerts)?;
     file.deliver.into_iter().try_for_each(|deliver| resolver.deliver(deliver))?;
     Ok(resolver.config)
+}
+
+fn backend(url: &Spanned<Secret>, env: Env<'_>, check: fn(&str) -> Result<(), Error>) -> Result<SecretString, Mistake> {
+    let text = reveal(url, env)?;
+    check(text.expose_secret()).map(|()| text).map_err(|error| Mistake::at(url, error))
+}
+
+/// The rest of a store's URL is checked as it is opened.
+fn check_store(url: &str) -> Result<(), Error> {
+    match url.trim().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+        Some("sqlite" | "postgres" | "postgresql" | "redis" | "rediss") => Ok(()),
+        _ => Err(Error::config("expected a URL that starts with sqlite://, postgres://, redis:// or rediss://")),
+    }
 }
 
 fn check_access(config: &mut Config) -> Result<(), Mistake> {
@@ -90,8 +104,16 @@ impl Resolver<'_> {
     fn claim_queue(&mut self, name: &Spanned<Name>) -> Result<String, Mistake> {
         match self.queues.insert(name.get_ref().0.clone()) {
             true => Ok(name.get_ref().0.clone()),
-            false => Err(Mistake::at(name, "this queue is named twice; give each endpoint a queue of its own")),
+            false => Err(Mistake::at(name, "this queue is already read, for an endpoint or for its dead letters")),
         }
+    }
+
+    /// The dead-letter queue that `queue` has when the file names none.
+    fn claim_dead_letters(&mut self, queue: &Spanned<Name>) -> Result<(), Mistake> {
+        let name = Topology::new(&queue.get_ref().0).dead_letter_queue;
+        check_name("dead-letter queue's name", &name).map_err(|invalid| Mistake::at(queue, invalid))?;
+        let taken = || Mistake::at(queue, "this queue's dead-letter queue is already read");
+        self.queues.insert(name).then_some(()).ok_or_else(taken)
     }
 
     fn receipts(&mut self, Receipts { resends, timeout, queue }: Receipts) -> Result<(), Mistake> {
@@ -100,6 +122,7 @@ impl Resolver<'_> {
         self.step(move |builder| builder.resends(resends, timeout));
         if let Some(name) = queue {
             let queue = Queue::new(self.claim_queue(&name)?);
+            self.claim_dead_letters(&name)?;
             self.step(|builder| builder.receipt_queue(queue));
         }
         Ok(())
@@ -160,8 +183,9 @@ impl Resolver<'_> {
             let (exchange, pattern) = binding.into_inner().0;
             queue = queue.bind(exchange, pattern);
         }
-        if let Some(dead_letters) = table.dead_letters_from {
-            queue = queue.dead_letters_from(self.claim_queue(&dead_letters)?);
+        match table.dead_letters_from {
+            Some(dead_letters) => queue = queue.dead_letters_from(self.claim_queue(&dead_letters)?),
+            None => self.claim_dead_letters(&table.queue)?,
         }
         if let Some(ids) = table.id_from {
             if matches!(ids.get_ref().0, Source::Constant(_)) {

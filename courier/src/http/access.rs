@@ -37,7 +37,7 @@ pub async fn guard(State(gate): State<Gate>, request: Request, next: Next) -> Re
     if gate.admits(&request) == Some(true) { Ok(next.run(request).await) } else { Err(refusal(gate.role)) }
 }
 
-pub fn refusal(role: &str) -> Refusal {
+fn refusal(role: &str) -> Refusal {
     let variable = format!("ACKORD_{}_TOKEN", role.to_uppercase());
     Refusal::new(StatusCode::UNAUTHORIZED, format!("this needs `Authorization: Bearer` with the service's {variable}"))
 }

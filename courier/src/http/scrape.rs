@@ -1,7 +1,8 @@
 //! `GET /metrics`.
 
-use ackord::{Mailbox, Store};
+use ackord::{Ackord, Mailbox};
 use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
+use metrics::{describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -23,6 +24,9 @@ pub struct Scraper {
 impl Scraper {
     pub fn install(mut inboxes: Vec<Mailbox>) -> Self {
         LazyLock::force(&RECORDER);
+        describe_counter!("ackord_posts_total", "Requests to enqueue, by the status of the answer.");
+        describe_counter!("ackord_posted_messages_total", "Messages in the requests that were accepted.");
+        describe_histogram!("ackord_post_seconds", "How long a request to enqueue took.");
         inboxes.push(Mailbox::Outbox);
         Self { mailboxes: inboxes }
     }
@@ -36,13 +40,16 @@ impl Scraper {
     }
 }
 
-pub async fn scrape(State(state): State<Arc<(Scraper, Arc<dyn Store>)>>) -> impl IntoResponse {
-    let (scraper, store) = &*state;
-    let stats = tokio::time::timeout(STATS_TIME, store.stats()).await.ok().and_then(Result::ok);
+pub async fn scrape(State(state): State<Arc<(Scraper, Ackord)>>) -> impl IntoResponse {
+    let (scraper, ackord) = &*state;
+    let stats = tokio::time::timeout(STATS_TIME, ackord.store().stats()).await.ok().and_then(Result::ok);
     // A recorder for this scrape alone, so that no gauge outlives what it measured.
     let snapshot = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&snapshot, || {
-        metrics::gauge!("ackord_store_up").set(u8::from(stats.is_some()));
+        describe_gauge!("ackord_ready", "Whether this process reaches its store and its broker.");
+        gauge!("ackord_ready").set(u8::from(ackord.health().is_ready()));
+        describe_gauge!("ackord_store_up", "Whether the store answered this scrape.");
+        gauge!("ackord_store_up").set(u8::from(stats.is_some()));
         if let Some(mut stats) = stats {
             for mailbox in &scraper.mailboxes {
                 stats.entry(mailbox.clone()).or_default();
