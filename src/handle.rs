@@ -43,6 +43,11 @@ impl Ackord {
         &self.0.engine.store
     }
 
+    /// How long finished messages are kept, as [`Builder::retention`] set it.
+    pub fn retention(&self) -> Duration {
+        self.0.engine.settings.rules.retention
+    }
+
     /// What stands in the way of the work, if anything.
     pub fn health(&self) -> Health {
         Health { stopped: self.0.engine.stop.is_cancelled(), problems: self.0.engine.monitor.problems() }

@@ -48,7 +48,7 @@ pub(crate) struct Engine {
     /// The grace period is over: drop running attempts.
     pub interrupt: CancellationToken,
     broker: Arc<dyn Broker>,
-    settings: Settings,
+    pub settings: Settings,
     /// The mailboxes that hear of deaths.
     sinks: Vec<Mailbox>,
     /// Held while a message is attempted alone, so that one consumer's crash is not charged to another's suspect.
