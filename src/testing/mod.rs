@@ -1,5 +1,7 @@
-//! Helpers for testing applications that use ackord.
+//! Helpers for testing applications that use ackord. They need no server.
 
+mod harness;
 mod memory;
 
+pub use harness::Harness;
 pub use memory::MemoryStore;
