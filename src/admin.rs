@@ -207,8 +207,11 @@ impl<'a> Operation<'a> {
             }
         }
         let is_moot = self.dry_run || changes.is_empty();
-        let applied =
-            if is_moot { vec![true; changes.len()] } else { self.store.settle(&self.mailbox, &changes).await? };
+        let applied = if is_moot {
+            vec![true; changes.len()]
+        } else {
+            self.store.settle_patiently(&self.mailbox, &changes).await?
+        };
         for (id, applied) in chosen.into_iter().zip(applied) {
             if applied { report.done.push(id) } else { report.skipped.push((id, Skip::NotDead)) }
         }

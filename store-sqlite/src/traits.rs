@@ -58,8 +58,11 @@ impl MailboxStore for SqliteStore {
     }
 
     async fn settle(&self, mailbox: &Mailbox, changes: &[Change]) -> Result<Vec<bool>, Error> {
-        let (mailbox, changes) = (mailbox.to_string(), changes.to_vec());
-        self.write(BRIEF, move |db, now| settle::settle(db, &mailbox, &changes, now)).await
+        self.settle_within(BRIEF, mailbox, changes).await
+    }
+
+    async fn settle_patiently(&self, mailbox: &Mailbox, changes: &[Change]) -> Result<Vec<bool>, Error> {
+        self.settle_within(GENEROUS, mailbox, changes).await
     }
 
     async fn wait(&self, mailbox: &Mailbox) -> Result<(), Error> {
@@ -73,6 +76,13 @@ impl MailboxStore for SqliteStore {
             closed::prune(db, &mailbox, what, clock::before(now, age), limit)
         })
         .await
+    }
+}
+
+impl SqliteStore {
+    async fn settle_within(&self, limit: Duration, mailbox: &Mailbox, changes: &[Change]) -> Result<Vec<bool>, Error> {
+        let (mailbox, changes) = (mailbox.to_string(), changes.to_vec());
+        self.write(limit, move |db, now| settle::settle(db, &mailbox, &changes, now)).await
     }
 }
 

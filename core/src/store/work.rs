@@ -91,6 +91,12 @@ pub trait MailboxStore: Send + Sync + 'static {
     /// Applies each change whose token is current, and says which were. No two are for the same message.
     async fn settle(&self, mailbox: &Mailbox, changes: &[Change]) -> Result<Vec<bool>, Error>;
 
+    /// The same for an operator's command, which nothing retries. A store whose writers take turns waits for its turn
+    /// as long as in [`submit`](Self::submit).
+    async fn settle_patiently(&self, mailbox: &Mailbox, changes: &[Change]) -> Result<Vec<bool>, Error> {
+        self.settle(mailbox, changes).await
+    }
+
     /// Returns promptly once `claim` would find something, whichever process made it so, or if it would already.
     /// It may return for nothing, but not so often that an idle worker is busy. Cancelling it is free.
     async fn wait(&self, mailbox: &Mailbox) -> Result<(), Error>;
