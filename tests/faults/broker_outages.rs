@@ -14,8 +14,7 @@ async fn confirmed(stage: &Stage, count: u64) {
 }
 
 pub async fn killing_the_broker_loses_and_doubles_nothing(pair: Pair) {
-    let broker = pair.0.private();
-    let mut stage = Stage::on(pair, &broker.url(), None).await;
+    let (mut stage, broker) = Stage::with_broker(pair, None).await;
     // A key's messages go one after another, which keeps the relay at work until the kill.
     (stage.role.retry, stage.customers) = (ONE_ATTEMPT, 100);
     let _player = start(Role { lease: None, ..stage.both() }).await;
@@ -30,8 +29,7 @@ pub async fn killing_the_broker_loses_and_doubles_nothing(pair: Pair) {
 
 pub async fn a_long_outage_of_broker_and_store_costs_no_attempt(pair: Pair) {
     const DELAY: Duration = Duration::from_millis(200);
-    let broker = pair.0.private();
-    let stage = Stage::on(pair, &broker.url(), (pair.1 == Store::Postgres).then(Server::postgres)).await;
+    let (stage, broker) = Stage::with_broker(pair, (pair.1 == Store::Postgres).then(Server::postgres)).await;
     let player = start(Role { retry: Some((3, DELAY)), ..stage.both() }).await;
     stage.submit(1..=10).await;
     stage.expect_once(1..=10).await;

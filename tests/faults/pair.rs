@@ -1,6 +1,6 @@
 //! A choice of backends.
 
-use ackord_testkit::{Server, amqp_url, nats_url};
+use ackord_testkit::{amqp_url, nats_url};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug)]
@@ -23,10 +23,6 @@ pub enum Store {
 impl Broker {
     pub fn shared_url(self) -> String {
         if self == Self::Nats { nats_url() } else { amqp_url() }
-    }
-
-    pub fn private(self) -> Server {
-        if self == Self::Nats { Server::nats() } else { Server::rabbitmq() }
     }
 
     /// A server's URL, for this client.

@@ -1,6 +1,6 @@
 //! A queue, a store and business tables of one scenario's own.
 
-use crate::pair::{Pair, Store};
+use crate::pair::{self, Pair, Store};
 use ackord::admin::{Filter, Record};
 use ackord::core::broker::{Limit, Topology};
 use ackord::{Broker, Mailbox, Message, Sender, State};
@@ -67,7 +67,17 @@ impl Stage {
         self.broker.subscriber(&Topology::new(queue)).await.unwrap().close().await;
     }
 
-    /// The same, but players reach the broker through a proxy.
+    /// On a broker that the scenario may kill.
+    pub async fn with_broker(pair: Pair, server: Option<Server>) -> (Self, Server) {
+        let broker = if pair.0 == pair::Broker::Nats { Server::nats() } else { Server::rabbitmq() };
+        let stage = Self::on(pair, &broker.url(), server).await;
+        if pair.0 != pair::Broker::Nats {
+            broker.save_queue_names();
+        }
+        (stage, broker)
+    }
+
+    /// On the shared servers, but players reach the broker through a proxy.
     pub async fn with_proxy(pair: Pair) -> (Self, Proxy) {
         let mut stage = Self::new(pair).await;
         let proxy = Proxy::to(&stage.role.broker);

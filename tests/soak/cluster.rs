@@ -1,7 +1,7 @@
 //! The soak: a RabbitMQ cluster, PostgreSQL, three relays and three consumers, through a schedule of faults.
 
 use crate::faults::{self, Fault, MIX, Target, Targets};
-use crate::run::{Service, come_to_rest, follow, judge, role, start};
+use crate::run::{Service, come_to_rest, declare_queue, follow, judge, role, start};
 use crate::{Client, levels};
 use ackord_testkit::{Proxy, Server};
 use ackord_tests::{Cue, Role, Sending, Style, Usage};
@@ -37,8 +37,8 @@ pub async fn run(Options { orders, faults, client, seed }: Options) -> Result<()
     println!("{orders} orders under {customers} keys, {} faults, seed {seed}", schedule.len());
     let database = Server::postgres();
     let service = Service::create(database.url()).await?;
-    let targets =
-        set_up(database, client, Sending { per_transaction: customers.min(500), customers, roll_back_every: None })?;
+    let sending = Sending { per_transaction: customers.min(500), customers, roll_back_every: None };
+    let targets = set_up(database, client, sending).await?;
 
     let elders = [targets.relays[0].lock().await.process.id(), targets.consumers[0].lock().await.process.id()];
     let (began, mut samples) = (Instant::now(), [Vec::new(), Vec::new()]);
@@ -63,11 +63,12 @@ pub async fn run(Options { orders, faults, client, seed }: Options) -> Result<()
     targets.ensure_alive().await.and(worked).and(judged).and(level)
 }
 
-fn set_up(database: Server, client: Client, sending: Sending) -> Result<Targets> {
+async fn set_up(database: Server, client: Client, sending: Sending) -> Result<Targets> {
     fn target<T>(inner: T) -> Target<T> {
         Arc::new(inner.into())
     }
     let nodes = Server::rabbitmq_cluster(3);
+    declare_queue(&nodes).await?;
     let proxies: Vec<_> = nodes.iter().map(|node| Proxy::to(node.url())).collect();
     let near = |node: usize| {
         let hosts: Vec<_> = proxies.iter().cycle().skip(node).take(3).map(Proxy::url).collect();

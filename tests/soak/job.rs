@@ -1,7 +1,7 @@
 //! The main job: two services, each with its SQLite file, and one RabbitMQ between them.
 
 use crate::Client;
-use crate::run::{Service, come_to_rest, ensure_alive, follow, judge, role, start};
+use crate::run::{Service, come_to_rest, declare_queue, ensure_alive, follow, judge, role, start};
 use ackord_testkit::Server;
 use ackord_tests::{Cue, Role, Sending, Style};
 use anyhow::Result;
@@ -29,6 +29,7 @@ pub async fn run(Options { orders, kills, client }: Options) -> Result<()> {
     let file = |name| format!("sqlite://{}/{name}.db", folder.path().display());
     let (shop, dispatch) = (Service::create(file("shop")).await?, Service::create(file("dispatch")).await?);
     let role = |service: &Service| role(client.url(&[broker.url()]), &service.url);
+    declare_queue(std::slice::from_ref(&broker)).await?;
     let mut consumer = start(Role { handler: Some(Style::Transactional), ..role(&dispatch) })?;
     let mut sender = start(Role { sending: Some(SENDING), relay: true, ..role(&shop) })?;
     let cue = |committed| Cue::PlaceUpTo(committed + committed / 10);

@@ -1,6 +1,8 @@
 //! What both runs share: following the work, and judging its end.
 
+use ackord::core::broker::Topology;
 use ackord::{Mailbox, State, Store};
+use ackord_testkit::Server;
 use ackord_tests::{Books, Player, Role};
 use anyhow::{Result, bail, ensure};
 use std::time::{Duration, Instant};
@@ -16,6 +18,13 @@ const STALL: Duration = Duration::from_secs(120);
 pub fn role(broker: String, database: &str) -> Role {
     let (store, books) = (database.into(), database.into());
     Role { broker, store, books, queue: QUEUE.into(), lease: Some(LEASE), ..Role::default() }
+}
+
+/// Declares the queue as a consumer would, and makes it safe to kill a node at once.
+pub async fn declare_queue(nodes: &[Server]) -> Result<()> {
+    ackord::broker(&nodes[0].url())?.subscriber(&Topology::new(QUEUE)).await?.close().await;
+    nodes.iter().for_each(Server::save_queue_names);
+    Ok(())
 }
 
 pub fn start(role: Role) -> Result<Player> {

@@ -112,6 +112,12 @@ impl Server {
         String::from_utf8_lossy(&std::fs::read(self.dir.join("log")).unwrap()).into_owned()
     }
 
+    /// Makes RabbitMQ write down its quorum queues' names now. Killed in the first seconds of a queue's life, it
+    /// otherwise forgets that queue's log, and the queue never serves again.
+    pub fn save_queue_names(&self) {
+        self.ctl(["eval", "[ok = dets:sync(Table) || Table <- dets:all()]."]);
+    }
+
     /// Ends it with SIGKILL.
     pub fn kill(&self) {
         script("kill", &self.dir, NO_ARGS);
@@ -135,6 +141,14 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = std::fs::read_to_string(self.dir.join("log")).unwrap_or_default();
+            let is_complaint = |line: &&str| {
+                ["[warning]", "[error]", "ERROR", "FATAL", "[ERR]"].iter().any(|mark| line.contains(mark))
+            };
+            let complaints: Vec<_> = log.lines().filter(is_complaint).take(20).collect();
+            eprintln!("--- the first complaints of {}\n{}", self.dir.display(), complaints.join("\n"));
+        }
         // No panic: the test may be unwinding, and `scripts/servers stop` tries again.
         let _ = command("remove", &self.dir).status();
     }
