@@ -1,8 +1,8 @@
-use crate::connect::{connect, within};
+use crate::connect::{connect, part, within};
 use crate::publisher::AmqpPublisher;
 use crate::subscriber::{AmqpSubscriber, Source};
 use crate::{Connection, Endpoint, topology};
-use ackord_core::broker::{Broker, Publisher, Subscriber, Topology};
+use ackord_core::broker::{Broker, Place, Publisher, Subscriber, Topology};
 use ackord_core::message::check_name;
 use ackord_core::{Error, async_trait};
 use std::fmt;
@@ -75,6 +75,15 @@ impl<C: Connection> Broker for AmqpBroker<C> {
             Err(fault) if fault.is_missing() || fault.is_forbidden() => Ok(None),
             Err(fault) => Err(fault.into_error(format!("cannot consume the dead-letter queue {name:?}"))),
         }
+    }
+
+    async fn exists(&self, place: &Place) -> Result<Option<bool>, Error> {
+        let (Place::Queue(name) | Place::Exchange(name)) = place;
+        check_name("name", name)?;
+        let connection = self.connect().await?;
+        let found = within(SETUP_DEADLINE, topology::exists(&connection, place)).await;
+        part(connection.close()).await;
+        found.map_err(|fault| fault.into_error(format!("cannot look for {name:?}")))
     }
 }
 

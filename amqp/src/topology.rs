@@ -1,7 +1,7 @@
 //! Declaring what is missing of a queue, and leaving alone what exists.
 
 use crate::{Channel, Connection, Fault, Request, limits};
-use ackord_core::broker::{Overflow, Topology};
+use ackord_core::broker::{Overflow, Place, Topology};
 use ackord_core::message::{Headers, InvalidMessage, Value, check_name};
 
 /// RabbitMQ 4 drops a message after 20 deliveries by default, and each lost connection counts as one. Version 3 does
@@ -23,7 +23,6 @@ pub(crate) fn check(queue: &Topology) -> Result<(), InvalidMessage> {
 
 pub(crate) async fn declare<C: Connection>(connection: &C, queue: &Topology) -> Result<(), Fault> {
     let mut declarer = Declarer { connection, channel: None };
-    let look_for = |name: &str| Request::Queue { name: name.into(), passive: true, arguments: Headers::new() };
     let make = |name: &str, arguments| Request::Queue { name: name.into(), passive: false, arguments };
     if declarer.is_missing(look_for(&queue.name)).await? {
         // This one first, so that a crash in between never leaves a queue with nowhere to dead-letter to.
@@ -40,6 +39,18 @@ pub(crate) async fn declare<C: Connection>(connection: &C, queue: &Topology) -> 
         declarer.send(Request::Bind(queue.name.clone(), binding.clone())).await?;
     }
     Ok(())
+}
+
+pub(crate) async fn exists<C: Connection>(connection: &C, place: &Place) -> Result<Option<bool>, Fault> {
+    let passive = match place {
+        Place::Queue(name) => look_for(name),
+        Place::Exchange(name) => Request::Exchange { name: name.clone(), passive: true },
+    };
+    Declarer { connection, channel: None }.exists(passive).await
+}
+
+fn look_for(queue: &str) -> Request {
+    Request::Queue { name: queue.into(), passive: true, arguments: Headers::new() }
 }
 
 /// Sends requests, on a new channel after each that the broker refuses.
@@ -59,13 +70,17 @@ impl<C: Connection> Declarer<'_, C> {
         Ok(())
     }
 
-    async fn is_missing(&mut self, passive: Request) -> Result<bool, Fault> {
+    async fn exists(&mut self, passive: Request) -> Result<Option<bool>, Fault> {
         match self.send(passive).await {
-            Err(fault) if fault.is_missing() => Ok(true),
-            // A user who may not look could not declare either, but may be able to use what is there.
-            Err(fault) if fault.is_forbidden() => Ok(false),
-            other => other.map(|()| false),
+            Err(fault) if fault.is_missing() => Ok(Some(false)),
+            Err(fault) if fault.is_forbidden() => Ok(None),
+            other => other.map(|()| Some(true)),
         }
+    }
+
+    /// A user who may not look could not declare either, but may be able to use what is there.
+    async fn is_missing(&mut self, passive: Request) -> Result<bool, Fault> {
+        Ok(self.exists(passive).await? == Some(false))
     }
 
     async fn make(&mut self, declaration: Request) -> Result<(), Fault> {

@@ -22,7 +22,7 @@ mod subscriber;
 mod topology;
 mod wire;
 
-use ackord_core::broker::{Broker, Publisher, Subscriber, Topology};
+use ackord_core::broker::{Broker, Place, Publisher, Subscriber, Topology};
 use ackord_core::{Error, async_trait};
 
 use crate::address::Address;
@@ -62,5 +62,9 @@ impl Broker for NatsBroker {
     /// JetStream moves nothing aside. A message past its time to live comes from its own queue, marked as dead.
     async fn dead_letters(&self, _queue: &Topology) -> Result<Option<Box<dyn Subscriber>>, Error> {
         Ok(None)
+    }
+
+    async fn exists(&self, place: &Place) -> Result<Option<bool>, Error> {
+        topology::exists(&connect(&self.address).await?, place).await.map(Some)
     }
 }

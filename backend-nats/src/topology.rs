@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ackord_core::Error;
-use ackord_core::broker::{Binding, Overflow, Topology};
+use ackord_core::broker::{Binding, Overflow, Place, Topology};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
@@ -102,6 +102,14 @@ pub(crate) async fn bindings(connection: &Connection, exchange: &str) -> Result<
         ))
     });
     Ok(bindings.collect())
+}
+
+/// An exchange is only its bindings, so one that has none does not exist.
+pub(crate) async fn exists(connection: &Connection, place: &Place) -> Result<bool, Error> {
+    Ok(match place {
+        Place::Queue(name) => info(connection, &names::word(name), &json!({})).await?.is_some(),
+        Place::Exchange(name) => !bindings(connection, name).await?.is_empty(),
+    })
 }
 
 async fn info(connection: &Connection, name: &str, options: &Json) -> Result<Option<Info>, Error> {

@@ -22,6 +22,21 @@ pub trait Broker: Send + Sync + 'static {
     /// Hears of each queue that the process will consume, before anything is published.
     /// Only a broker that keeps no topology across restarts needs to.
     fn register(&self, _queue: &Topology) {}
+
+    /// Opens a connection of its own, and looks whether `place` exists; `None` if the broker will not say.
+    /// It changes nothing, and disturbs no consumer.
+    async fn exists(&self, _place: &Place) -> Result<Option<bool>, Error> {
+        Ok(None)
+    }
+}
+
+/// Somewhere that messages are published to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    /// The queue of this name.
+    Queue(String),
+    /// The exchange of this name.
+    Exchange(String),
 }
 
 /// A broker, or one that is already shared.
