@@ -9,6 +9,8 @@
 //! # Ok(()) }
 //! ```
 
+pub mod diagnosis;
+
 use crate::{Error, Mailbox, State, Store};
 use ackord_core::Timestamp;
 use ackord_core::lifecycle::{Event, Rules, step};
@@ -217,6 +219,11 @@ impl<'a> Operation<'a> {
         }
         Ok(())
     }
+}
+
+/// How many of a mailbox's messages are still to be attempted.
+pub fn waiting(stats: &Stats) -> u64 {
+    stats.counts.iter().filter(|(state, _)| state.is_waiting()).map(|(_, count)| count).sum()
 }
 
 /// Cleans up all that `mailbox` closed more than `age` ago, in short steps, and returns how many messages that was.

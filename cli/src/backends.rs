@@ -3,7 +3,7 @@
 use crate::options::GLOBAL;
 use crate::wrong_call;
 use ackord::{Broker, Error, Store};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
@@ -55,8 +55,29 @@ impl Backends {
     }
 
     /// Opens a store that is set up already, so that a mistyped URL is an error and not an empty store.
-    pub async fn existing_store(&self) -> Result<Arc<dyn Store>, Error> {
-        self.store_with_migration(false).await
+    pub async fn existing_store(&self) -> Result<Arc<dyn Store>> {
+        self.store_if_set_up()
+            .await?
+            .with_context(|| format!("{}; check --store, or run `ackord migrate`", self.not_set_up()))
+    }
+
+    /// Opens the store and changes nothing. It gives `None` if all that is wrong is what the first use would make.
+    pub async fn store_if_set_up(&self) -> Result<Option<Arc<dyn Store>>, Error> {
+        let is_unmade = |reason: &str| reason.contains("may not be created") || reason.contains("`ackord migrate`");
+        match self.store_with_migration(false).await {
+            Err(Error::Config { reason, .. }) if is_unmade(&reason) && !self.store_url().contains("migrate=false") => {
+                Ok(None)
+            }
+            opened => opened.map(Some),
+        }
+    }
+
+    /// Says that the store is not set up. Only a file is named, since any other URL may hold a password.
+    pub fn not_set_up(&self) -> String {
+        match self.store_url().strip_prefix("sqlite://") {
+            Some(path) => format!("the store {path:?} does not exist, or its schema is missing or out of date"),
+            None => "the store's schema is missing or out of date".into(),
+        }
     }
 
     /// Opens the store, whatever its URL says of migration.
@@ -89,16 +110,15 @@ impl Backends {
         stop.run_until_cancelled(open).await.transpose()
     }
 
-    pub fn has_broker(&self) -> bool {
-        self.broker.as_ref().is_some_and(|url| !url.trim().is_empty())
+    /// The broker, if a URL is given. It connects to nothing yet.
+    pub fn broker_if_given(&self) -> Option<Result<Arc<dyn Broker>, Error>> {
+        self.broker.as_deref().filter(|url| !url.trim().is_empty()).map(ackord::broker)
     }
 
-    /// The broker, which may be the one inside this process. It connects to nothing yet.
+    /// The broker, which may be the one inside this process.
     pub fn any_broker(&self) -> Result<Arc<dyn Broker>> {
-        match &self.broker {
-            Some(url) if self.has_broker() => Ok(ackord::broker(url)?),
-            _ => Err(wrong_call("this command needs a broker: give --broker URL, or set ACKORD_BROKER")),
-        }
+        let missing = || wrong_call("this command needs a broker: give --broker URL, or set ACKORD_BROKER");
+        Ok(self.broker_if_given().ok_or_else(missing)??)
     }
 
     /// A broker that other processes reach too. On a local one, a lone relay would let every message die unrouted.

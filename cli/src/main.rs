@@ -19,14 +19,14 @@ const WRONG_CALL: u8 = 2;
 
 /// Carries messages between services without losing or repeating them.
 #[derive(Parser)]
-#[command(name = "ackord", version, after_help = "Exit status: 0 on success, 1 on a failure, 2 on a wrong call.")]
+#[command(name = "ackord", version, styles = clap::builder::Styles::plain(), after_help = "Exit status: 0 on success, 1 on a failure, 2 on a wrong call.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
     backends: Backends,
     /// The form of the log on stderr. RUST_LOG sets its level
-    #[arg(long, global = true, env = "ACKORD_LOG_FORMAT", default_value = "text", help_heading = options::GLOBAL)]
+    #[arg(long, global = true, env = "ACKORD_LOG_FORMAT", default_value = "text", value_name = "FORMAT", help_heading = options::GLOBAL)]
     log_format: log::Format,
 }
 
@@ -37,10 +37,7 @@ fn main() -> ExitCode {
             let _ = help.print();
             return ExitCode::SUCCESS;
         }
-        Some(wrong) => {
-            let lines: Vec<_> = secrets::conceal(wrong.to_string()).lines().map(|line| inert(line).into()).collect();
-            (<[String]>::join(&lines, "\n"), WRONG_CALL.into())
-        }
+        Some(wrong) => (explain(wrong), WRONG_CALL.into()),
         // Whoever reads the output has all that they want, as with `ackord list | head`.
         None if error.is::<Closed>() => return ExitCode::SUCCESS,
         None => (format!("error: {}", inert(&secrets::conceal(ackord::core::describe(&*error)))), ExitCode::FAILURE),
@@ -57,6 +54,18 @@ fn run() -> anyhow::Result<()> {
     // A write to a full pipe never ends, and must not keep the process from exiting.
     runtime.shutdown_timeout(Duration::from_secs(1));
     result
+}
+
+/// The parser's error, in which only the parser's own line ends are left as they are.
+fn explain(wrong: &clap::Error) -> String {
+    // Its plain form would drop escapes from the quoted arguments, which then could not be found.
+    let mut text = secrets::conceal(wrong.render().ansi().to_string());
+    for given in std::env::args_os().skip(1) {
+        for part in given.to_string_lossy().split('=').filter(|part| !part.trim().is_empty()) {
+            text = text.replace(part, &inert(part));
+        }
+    }
+    text.lines().map(inert).collect::<Vec<_>>().join("\n")
 }
 
 /// A mistake in the call that the parser cannot see.

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod act;
+mod check;
 mod list;
 mod migrate;
 mod receive;
@@ -35,6 +36,8 @@ pub enum Command {
     Discard(act::Selection),
     /// Create or update the store's schema
     Migrate(migrate::Migrate),
+    /// Test the store, the broker and the topology, and say how to fix what is wrong
+    Check(check::Check),
     /// Run the service: the relay, HTTP intake and delivery, and the dashboard
     Run(service::Run),
     /// Print a shell's completion script
@@ -56,6 +59,7 @@ impl Command {
             Self::Replay(command) => command.run(&backends).await,
             Self::Discard(selection) => selection.discard(&backends).await,
             Self::Migrate(command) => command.run(&backends).await,
+            Self::Check(command) => command.run(backends).await,
             Self::Run(command) => command.run(backends).await,
             Self::Completions { shell } => {
                 // The generator panics if a write fails.

@@ -1,7 +1,7 @@
-use super::{status, working::Working};
+use super::working::Working;
 use crate::output::progress;
 use crate::{Backends, signals};
-use ackord::{Ackord, Exponential, Mailbox, Store};
+use ackord::{Ackord, Exponential, Mailbox, Store, admin};
 use anyhow::Result;
 use humantime::parse_duration;
 use std::num::NonZeroU32;
@@ -45,7 +45,7 @@ async fn watch(store: Arc<dyn Store>) {
     let bar = progress::messages("publishing", Some(0));
     loop {
         if let Ok(stats) = store.stats().await {
-            let waiting = stats.get(&Mailbox::Outbox).map_or(0, status::waiting);
+            let waiting = stats.get(&Mailbox::Outbox).map_or(0, admin::waiting);
             let total = bar.length().unwrap_or(0).max(waiting);
             bar.set_length(total);
             bar.set_position(total - waiting);

@@ -71,7 +71,7 @@ fn as_text(mailbox: &Mailbox, record: Record, blocker: Option<State>) -> Vec<Str
         ("last error", progress.error.clone()),
         ("blocked by", blocked_by),
         ("created", Some(text::time(record.created))),
-        ("due", record.due.filter(|_| progress.state.is_waiting()).map(text::time)),
+        ("due", record.due.filter(|_| progress.state.is_waiting() && blocker.is_none()).map(text::time)),
         ("finished", record.finished.map(text::time)),
     ];
     let mut rows: Vec<_> = facts.into_iter().filter_map(|(name, fact)| Some([name.into(), fact?])).collect();

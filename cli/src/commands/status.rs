@@ -1,6 +1,6 @@
 use crate::Backends;
 use crate::output::{self, text};
-use ackord::admin::Stats;
+use ackord::admin::{Stats, waiting};
 use ackord::{Mailbox, State};
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -23,11 +23,6 @@ impl Status {
         });
         if self.json { output::json_lines([as_json(&stats)]) } else { output::lines(as_table(&stats)) }
     }
-}
-
-/// How many messages are still to be attempted.
-pub fn waiting(stats: &Stats) -> u64 {
-    stats.counts.iter().filter(|(state, _)| state.is_waiting()).map(|(_, count)| count).sum()
 }
 
 fn as_json(stats: &BTreeMap<Mailbox, Stats>) -> Value {
