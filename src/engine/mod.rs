@@ -24,6 +24,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) struct Settings {
@@ -53,6 +54,8 @@ pub(crate) struct Engine {
     sinks: Vec<Mailbox>,
     /// Held while a message is attempted alone, so that one consumer's crash is not charged to another's suspect.
     isolation: Arc<tokio::sync::Mutex<()>>,
+    /// When a call to the store last failed, or ended after long enough to put a lease at risk.
+    store_faltered: Mutex<Option<Instant>>,
     random: Mutex<fastrand::Rng>,
     fatal: OnceLock<String>,
 }
@@ -80,6 +83,22 @@ impl Engine {
         tokio::time::sleep(outage_delay(count.min(5), self.random())).await;
     }
 
+    /// Makes a call to the store, and notes whether the store faltered.
+    async fn ask<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let asked = Instant::now();
+        let result = call.await;
+        if result.as_ref().is_err_and(Error::is_outage) || asked.elapsed() > self.settings.lease / 4 {
+            *self.store_faltered.lock() = Some(Instant::now());
+        }
+        result
+    }
+
+    /// Whether the store could be why a lease has run out. Its holder may then be alive and well.
+    fn store_has_faltered(&self) -> bool {
+        // A claim whose reply was lost shows one lease later.
+        self.store_faltered.lock().is_some_and(|at| at.elapsed() < 2 * self.settings.lease)
+    }
+
     /// Calls the store until it answers, or until `ending` is cancelled. A call under way is left to finish.
     async fn insist<T, Fut>(
         &self,
@@ -92,7 +111,7 @@ impl Engine {
     {
         let mut failures = 0_u32;
         loop {
-            match call().await {
+            match self.ask(call()).await {
                 Ok(value) => {
                     if failures > 0 {
                         self.monitor.clear(who.0, who.1);

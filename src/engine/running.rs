@@ -42,6 +42,7 @@ pub(crate) fn start(store: Arc<dyn Store>, broker: Arc<dyn Broker>, settings: Se
         stop: Default::default(),
         interrupt: Default::default(),
         isolation: Default::default(),
+        store_faltered: Default::default(),
         fatal: Default::default(),
     });
     plan.consumers.iter().for_each(|(queue, _)| engine.broker.register(&queue.topology));

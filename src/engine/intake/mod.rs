@@ -122,7 +122,7 @@ impl Intake {
         let lease = self.desk.engine.settings.lease;
         loop {
             sleep(lease / 4).await;
-            if matches!(self.lead(lease).await, Ok(false)) {
+            if matches!(self.desk.engine.ask(self.lead(lease)).await, Ok(false)) {
                 return ending.cancel();
             }
         }

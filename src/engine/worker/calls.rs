@@ -30,7 +30,8 @@ pub(super) struct Sequel {
 }
 
 impl Desk {
-    async fn heed<T>(&self, result: Result<T, Error>, failures: u32) -> Option<T> {
+    async fn heed<T>(&self, call: impl Future<Output = Result<T, Error>>, failures: u32) -> Option<T> {
+        let result = self.engine.ask(call).await;
         match &result {
             Ok(_) => self.engine.monitor.clear(&self.mailbox, Part::Store),
             Err(error) => {
@@ -46,9 +47,7 @@ impl Desk {
         let ready = engine.unless_stopped(work.ready()).await;
         let asked = Instant::now();
         let found = match ready {
-            Some(()) => {
-                self.heed(engine.store.claim(&self.mailbox, limit, engine.settings.lease).await, failures).await
-            }
+            Some(()) => self.heed(engine.store.claim(&self.mailbox, limit, engine.settings.lease), failures).await,
             None => Some(Vec::new()),
         };
         Reply::Claimed { found, limit, asked }
@@ -60,19 +59,18 @@ impl Desk {
             tokio::time::sleep(rest).await;
         }
         if let Err(error) = self.engine.store.wait(&self.mailbox).await {
-            self.heed::<()>(Err(error), 2).await;
+            self.heed::<()>(std::future::ready(Err(error)), 2).await;
         }
     }
 
     pub(super) async fn settle(self: Arc<Self>, changes: Vec<Change>, sequels: Vec<Sequel>, failures: u32) -> Reply {
-        let applied = self.heed(self.engine.store.settle(&self.mailbox, &changes).await, failures).await;
+        let applied = self.heed(self.engine.store.settle(&self.mailbox, &changes), failures).await;
         Reply::Settled { changes, sequels, applied }
     }
 
     pub(super) async fn renew(self: Arc<Self>, tokens: Vec<Token>) -> Reply {
         let asked = Instant::now();
-        let stale =
-            self.heed(self.engine.store.renew(&self.mailbox, &tokens, self.engine.settings.lease).await, 0).await;
+        let stale = self.heed(self.engine.store.renew(&self.mailbox, &tokens, self.engine.settings.lease), 0).await;
         Reply::Renewed { tokens, stale, asked }
     }
 
@@ -88,7 +86,7 @@ impl Desk {
         if alone.is_some()
             && let Some(change) = self.change(&claimed, Event::Isolated)
         {
-            let applied = self.engine.store.settle(&self.mailbox, std::slice::from_ref(&change)).await;
+            let applied = self.engine.store.settle(&self.mailbox, std::slice::from_ref(&change));
             is_marked = self.heed(applied, 0).await.is_some_and(|applied| applied == [true]);
             claimed.progress = change.step.progress;
         }

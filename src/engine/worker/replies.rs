@@ -48,7 +48,8 @@ impl Worker {
                 self.is_renewing = false;
                 match stale {
                     Some(stale) => self.renewed(&tokens, &stale.into_iter().collect(), asked),
-                    None => self.next_renewal = Instant::now(),
+                    // If nothing is left to renew, only a claim will show that the store is back.
+                    None => (self.next_renewal, self.may_have_work) = (Instant::now(), true),
                 }
             }
         }
@@ -63,6 +64,10 @@ impl Worker {
         let Some(mut claimed) = self.leases.take(claimed, asked) else { return };
         if let Some(damage) = claimed.damage.take().filter(|_| claimed.progress.state.is_waiting()) {
             return self.conclude(claimed, &Verdict::failed(Failure::permanent(damage)));
+        }
+        if claimed.abandoned && self.desk.engine.store_has_faltered() {
+            let outage = Failure::unavailable("its lease ran out during an outage of the store");
+            return self.conclude(claimed, &Verdict::failed(outage));
         }
         match self.desk.change(&claimed, Event::Claimed { abandoned: claimed.abandoned }) {
             Some(change) => self.record(claimed, change),
