@@ -45,6 +45,9 @@ impl Application {
     /// What the handler does with the message this time.
     fn quirk(&self, consumer: &'static str, id: &str) -> Option<Quirk> {
         let (quirk, times) = self.orders.lock()[id].0.quirk.filter(|_| !self.is_mended.load(SeqCst))?;
+        if quirk == Quirk::CrashTheProcess && consumer != CONSUMERS[0] {
+            return None;
+        }
         let mut runs = self.runs.lock();
         let run = runs.entry((consumer, id.into())).or_default();
         *run += 1;
@@ -98,6 +101,9 @@ impl Clerk {
             world.note(Event::Started { consumer: self.consumer.into(), id: message.id.clone() });
             Run(self, &message.id)
         };
+        if messages.len() > 1 {
+            world.note(Event::Note(format!("a batch of {} shares a transaction", messages.len())));
+        }
         let runs = messages.iter().map(start).collect();
         for message in messages {
             if !self.application.is_whole(message) {

@@ -2,8 +2,9 @@
 
 use super::application::{Application, CONSUMERS, Clerk, DEADLINE, LEASE, Pager};
 use super::schedule::Setup;
-use crate::world::{Event, Host, SimBroker, SimStore, World, ms, secs};
+use crate::world::{Embedded, Event, Host, SimBroker, SimStore, World, ms, secs};
 use ackord::admin::{Filter, Summary};
+use ackord::core::broker::IntoBroker;
 use ackord::{Ackord, Admin, Builder, Fixed, Mailbox, Queue, State};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
@@ -60,7 +61,12 @@ impl Cluster {
     fn build(&self, index: usize, host: &Arc<Host>) -> Builder {
         let (setup, consumes) = (&self.setup, index >= self.setup.relays);
         let (store, retry) = (self.stores[usize::from(consumes)].client(host), Fixed::new(setup.attempts, ms(300)));
-        let mut builder = Ackord::builder(store.clone(), self.broker.client(host))
+        let broker = if setup.is_embedded() {
+            Embedded::new(host).into_broker()
+        } else {
+            self.broker.client(host).into_broker()
+        };
+        let mut builder = Ackord::builder(store.clone(), broker)
             .seed(self.world.up_to(u64::MAX))
             .relay(!consumes || setup.shares_store)
             .relay_retry(retry)

@@ -269,7 +269,7 @@ fn outages_cost_nothing(story: &Story) -> Result<(), String> {
             let error = progress.error.as_deref().unwrap_or_default();
             let is_at_fault = match mailbox {
                 Mailbox::Outbox => order.route != Route::Bound && error.starts_with("NO"),
-                _ if error.contains("process died") => story.schedule.loses_processes(),
+                _ if error.contains("process died") => order.is_killer() || story.schedule.can_frame_the_innocent(),
                 _ if error.contains("deadline") => order.is_poison() || story.schedule.loses_processes(),
                 _ => order.is_poison() && !error.contains("store"),
             };

@@ -1,10 +1,14 @@
 use super::{Event, Spells, World};
+use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::{sync::Arc, time::Duration};
 use tokio::sync::Notify;
-use tokio::time::sleep_until;
+use tokio::time::Instant;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// A process that reaches its gate this often while no time passes is in a busy loop.
+const SPINNING: u32 = 20_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Trouble {
     Paused,
     CutOffFromStore,
@@ -19,6 +23,8 @@ pub struct Host {
     died: Notify,
     /// How many more times the gate is reached before a crash; zero for no crash.
     fuse: AtomicU32,
+    /// When the gate was last reached, and how often at that moment.
+    rush: Mutex<(Instant, u32)>,
 }
 
 impl Host {
@@ -30,20 +36,30 @@ impl Host {
             is_dead: false.into(),
             died: Notify::new(),
             fuse: 0.into(),
+            rush: (Instant::now(), 0).into(),
         })
     }
 
     /// Holds the caller while the process is paused, and for ever once it is dead.
     pub async fn gate(&self) {
-        while let Some(end) = self.spells.end_of(Trouble::Paused) {
-            sleep_until(end).await;
+        if self.count_rush() == SPINNING {
+            self.world.note(Event::Misconduct(format!("{} is in a busy loop", self.name)));
+            // The clock moves only when every task waits.
+            self.pause(Duration::from_secs(3600));
         }
+        self.spells.outlast(Trouble::Paused).await;
         if self.fuse.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) == Ok(1) {
             self.crash();
         }
         if self.is_dead() {
             std::future::pending::<()>().await;
         }
+    }
+
+    fn count_rush(&self) -> u32 {
+        let (mut rush, now) = (self.rush.lock(), Instant::now());
+        *rush = (now, if rush.0 == now { rush.1 + 1 } else { 1 });
+        rush.1
     }
 
     pub fn crash(&self) {

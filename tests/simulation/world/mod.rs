@@ -2,18 +2,20 @@
 //! what really happened, whatever the engine was told.
 
 mod broker;
+mod embedded;
 mod host;
 mod journal;
 mod store;
 
 pub use broker::{BrokerTrouble, SimBroker};
+pub use embedded::Embedded;
 pub use host::Host;
 pub use journal::{Event, Journal};
 pub use store::{SimStore, StoreClient, StoreTrouble};
 
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -70,7 +72,7 @@ impl World {
 /// Troubles that each last for a while.
 struct Spells<T>(Mutex<BTreeMap<T, Instant>>);
 
-impl<T: Ord> Spells<T> {
+impl<T: Copy + Ord> Spells<T> {
     fn new() -> Self {
         Self(Mutex::default())
     }
@@ -82,6 +84,12 @@ impl<T: Ord> Spells<T> {
 
     fn end_of(&self, trouble: T) -> Option<Instant> {
         self.0.lock().get(&trouble).copied().filter(|end| Instant::now() < *end)
+    }
+
+    async fn outlast(&self, trouble: T) {
+        while let Some(end) = self.end_of(trouble) {
+            sleep_until(end).await;
+        }
     }
 
     fn has(&self, trouble: T) -> bool {

@@ -7,11 +7,16 @@ use ackord::{Error, Mailbox, Message, async_trait, testing::MemoryStore};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use tokio::time::{sleep, timeout};
+
+const CALL_DEADLINE: Duration = ms(1200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StoreTrouble {
     /// Every call fails, at once or after a wait.
     Down,
+    /// Every call waits, as for a lock, and fails if that takes too long.
+    Stalled,
     /// Some calls fail.
     Flaky,
     /// Some calls are applied, and fail all the same.
@@ -82,8 +87,12 @@ impl StoreClient {
         self.host.gate().await;
         calls.fetch_add(1, Relaxed);
         world.travel().await;
-        let result = if spells.has(StoreTrouble::Down) || !self.host.reaches_store() {
-            tokio::time::sleep(ms(if world.one_in(4) { world.up_to(300) } else { 1 })).await;
+        let result = if spells.has(StoreTrouble::Stalled)
+            && timeout(CALL_DEADLINE, spells.outlast(StoreTrouble::Stalled)).await.is_err()
+        {
+            Err(Error::unavailable("the store did not answer in time"))
+        } else if spells.has(StoreTrouble::Down) || !self.host.reaches_store() {
+            sleep(ms(if world.one_in(4) { world.up_to(300) } else { 1 })).await;
             Err(Error::unavailable("the store is down"))
         } else if spells.has(StoreTrouble::Flaky) && world.one_in(3) {
             Err(Error::unavailable("the store is busy"))
