@@ -170,7 +170,7 @@ pub(crate) fn messages(mailbox: &Mailbox, messages: &[Summary], now: Timestamp) 
                         td.mono { @if let Some(key) = key { (text::inline(key)) } }
                         td.mono { (text::inline(topic)) }
                         td.end.attempts { (progress.attempts) }
-                        td.end { (text::relative(*created, now)) }
+                        td.end.stored-at { (text::relative(*created, now)) }
                     }
                     @if let Some(error) = progress.error.as_ref().filter(|_| progress.state != State::Confirmed) {
                         tr { td.mono.why colspan="6" { (text::excerpt(error)) } }

@@ -56,6 +56,9 @@ fn standing(mailbox: &Mailbox, Record { message, progress, due, blocker, .. }: &
         (State::Dead, Some(Cause::NoReceipt)) => ("bad", "It died for want of a receipt".into()),
         (State::Dead, _) if progress.attempts == 0 => ("bad", "It could not be used as it arrived".into()),
         (State::Dead, _) => ("bad", format!("It died after {}", text::count(progress.attempts.into(), "attempt"))),
+        (State::Confirmed, _) if progress.detail.receipts.values().any(|status| *status == ReceiptStatus::Dead) => {
+            ("warn", "It was delivered, and died in a consumer's inbox. Replay it there.".into())
+        }
         (State::Confirmed, _) if matches!(mailbox, Mailbox::Inbox(_)) => ("good", "It was handled".into()),
         (State::Confirmed, _) if *mailbox == Mailbox::Outbox => ("good", "The broker confirmed it".into()),
         (State::Confirmed, _) => ("good", "It is done".into()),

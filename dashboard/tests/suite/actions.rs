@@ -38,11 +38,8 @@ async fn a_group_of_many_pages_is_worked_through_to_its_end() {
     let dead =
         |number| Arrival { message: order(format!("{number}")), dead: Some(arrive_dead(Cause::Broker, "expired")) };
     site.ackord.store().store(&inbox(), &Vec::from_iter((0..1234).map(dead)), None).await.unwrap();
-    let request = site.request(reqwest::Method::POST, &site.get("replay?mailbox=inbox:dispatch").await.form());
-    let started = crate::site::Reply::to(request.bearer_auth(TOKEN)).await;
-    let job = async || site.get(started.header("location")).await;
-    eventually("the job ends", PATIENCE, async || !job().await.html.contains("refresh")).await;
-    job().await.says(&["Replayed 1,234 messages", "No such message is dead now"]);
+    let question = site.get("replay?mailbox=inbox:dispatch").await;
+    site.post(&question.form()).await.says(&["Replayed 1,234 messages", "No such message is dead now"]);
 }
 
 #[tokio::test]

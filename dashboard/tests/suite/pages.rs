@@ -70,7 +70,12 @@ async fn a_timeline_tells_of_attempts_and_receipts() {
     let sent = async || site.get("message?mailbox=outbox&id=a").await;
     eventually("the receipts arrive", PATIENCE, async || sent().await.text().contains("billing handled dispatch dead"))
         .await;
-    sent().await.says(&["Enqueued", "Attempt 1 succeeded", "Receipt from billing : handled"]);
+    sent().await.says(&[
+        "died in a consumer's inbox",
+        "Enqueued",
+        "Attempt 1 succeeded",
+        "Receipt from billing : handled",
+    ]);
 }
 
 #[tokio::test]

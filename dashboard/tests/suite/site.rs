@@ -2,6 +2,7 @@
 
 use ackord::testing::MemoryStore;
 use ackord::{Ackord, Builder, Failure, LocalBroker, Mailbox, Message, Queue, State, Value};
+use ackord_testkit::eventually;
 use axum::Router;
 use parking_lot::Mutex;
 use reqwest::{Client, Method, RequestBuilder, StatusCode, header::HeaderMap, redirect::Policy};
@@ -129,10 +130,15 @@ impl Site {
         Reply::to(self.request(Method::GET, link).bearer_auth(TOKEN)).await
     }
 
-    /// Posts, and follows the redirect if there is one.
+    /// Posts, follows the redirect if there is one, and waits for the end of an action on a group.
     pub async fn post(&self, link: &str) -> Reply {
         let reply = Reply::to(self.request(Method::POST, link).bearer_auth(TOKEN)).await;
-        if reply.status.is_redirection() { self.get(reply.header("location")).await } else { reply }
+        if !reply.status.is_redirection() {
+            return reply;
+        }
+        let next = async || self.get(reply.header("location")).await;
+        eventually("the action ends", PATIENCE, async || !next().await.html.contains("<progress")).await;
+        next().await
     }
 
     pub fn login(&self, link: &str, token: &str) -> RequestBuilder {

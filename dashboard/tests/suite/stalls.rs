@@ -1,7 +1,9 @@
 //! Why a mailbox is stalled, and what is said when the store or the broker is out of reach.
 
 use crate::site::{PATIENCE, Site, TOKEN, doomed, inbox, memory, order};
-use ackord::core::{broker::Limit, store::Arrival};
+use ackord::core::lifecycle::{Next, Step};
+use ackord::core::store::{Arrival, Change};
+use ackord::core::{Progress, broker::Limit};
 use ackord::{Ackord, Failure, Fixed, LocalBroker, Message, Queue, testing::MemoryStore};
 use ackord_testkit::{Proxy, Server, amqp_url, eventually};
 use std::time::Duration;
@@ -57,6 +59,18 @@ async fn a_claim_that_never_ends_is_named() {
     site.ackord.store().claim(&inbox(), Limit { messages: 1, bytes: 1000 }, HOUR).await.unwrap();
     five_minutes_pass().await;
     site.get("overview").await.says(&["An attempt has not ended. A worker claimed a"]);
+}
+
+#[tokio::test]
+async fn a_backlog_that_moves_is_told_from_a_stall() {
+    let site = Site::of(memory().start().await.unwrap(), TOKEN).await;
+    let store = site.ackord.store();
+    store.store(&inbox(), &["a", "b"].map(|id| order(id).into()), None).await.unwrap();
+    five_minutes_pass().await;
+    let token = store.claim(&inbox(), Limit { messages: 1, bytes: 1000 }, HOUR).await.unwrap()[0].token;
+    let finish = Step { progress: Progress::first_try(), next: Next::Finish, record: false };
+    store.settle(&inbox(), &[Change::new(token, finish)]).await.unwrap();
+    site.get("overview").await.says(&["held up", "The workers are behind", "not yet reached b"]);
 }
 
 #[tokio::test]
