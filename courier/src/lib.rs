@@ -1,5 +1,5 @@
-//! The service behind `ackord run`, for programs in any language: it relays the outbox, takes messages by HTTP, and
-//! delivers queues to HTTP endpoints.
+//! The service behind `ackord run`, for programs in any language: it relays the outbox, takes messages by HTTP,
+//! delivers queues to HTTP endpoints, and serves the dashboard, metrics and health checks.
 //!
 //! ```no_run
 //! # async fn serve(stop: impl Future<Output = ()>) -> Result<(), ackord::Error> {

@@ -78,6 +78,8 @@ impl AlertSink for Log {
     async fn announce(&self, alert: &Alert) -> Result<(), Failure> {
         tracing::error!(
             target: "ackord::dead",
+            // The current span names the alert's own mailbox and id, which would read as the dead message's.
+            parent: None,
             mailbox = ?alert.mailbox.to_string(),
             id = ?alert.id,
             topic = ?alert.topic,

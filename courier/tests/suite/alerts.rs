@@ -61,21 +61,21 @@ fn elasticsearch() -> (Mock, Documents) {
 async fn the_webhook_and_the_log_hear_of_each_death_without_its_content() {
     let hook = Mock::always(StatusCode::ACCEPTED);
     let service = Service::start(&config(&format!("webhook = \"{}/page\"", hook.url))).await;
-    kill(&service, "order-17").await;
+    kill(&service, "order-hooked").await;
 
     let seen = &hook.heard(1).await[0];
     let (alert, id) = (seen.json(), seen.header("idempotency-key"));
     assert_eq!((&seen.method, seen.uri.path()), (&Method::POST, "/page"));
     let expected = json!({
-        "alert_id": id, "mailbox": "inbox:dispatch", "id": "order-17", "topic": QUEUE, "key": "order-17",
+        "alert_id": id, "mailbox": "inbox:dispatch", "id": "order-hooked", "topic": QUEUE, "key": "order-hooked",
         "attempts": 1, "cause": "failed", "error": "the endpoint answered 400 Bad Request", "at": alert["at"],
     });
     assert_eq!(alert, expected);
-    eventually("the death is logged", PATIENCE, async || !logged(id).is_empty()).await;
-    assert!(logged(id)[0].contains(r#"a message is dead mailbox="inbox:dispatch" id="order-17""#), "{:?}", logged(id));
+    let death = r#"ERROR ackord::dead: a message is dead mailbox="inbox:dispatch" id="order-hooked""#;
+    eventually("the death is logged", PATIENCE, async || logged(death).iter().any(|line| line.contains(id))).await;
     assert_eq!(logged(CONTENT), [""; 0]);
 
-    Operation::new(&*service.store, Mailbox::inbox(QUEUE), Action::Replay).on_ids(&["order-17"]).await.unwrap();
+    Operation::new(&*service.store, Mailbox::inbox(QUEUE), Action::Replay).on_ids(&["order-hooked"]).await.unwrap();
     assert_ne!(hook.heard(2).await[1].json()["alert_id"], id, "a second death is a second alert");
 }
 
