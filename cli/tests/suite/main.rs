@@ -8,6 +8,7 @@ mod dead_letters;
 mod line_format;
 mod reading;
 mod receiving;
+mod run;
 mod safety;
 mod sending;
 mod support;
