@@ -22,8 +22,9 @@ impl Engine {
         if matches!(mailbox, Mailbox::Alerts(_)) {
             return Vec::new();
         }
-        let death =
-            format!("{} {} {} {} {mailbox}", self.store.identity(), token.seq, token.version, progress.attempts);
+        // A store that is restored from a backup gives old numbers to new messages, so the id counts too.
+        let (store, Token { seq, version }) = (self.store.identity(), token);
+        let death = format!("{store} {seq} {version} {} {mailbox} {}", progress.attempts, dead.id);
         let alert = Alert {
             alert_id: sha256_hex(&death),
             mailbox: mailbox.clone(),

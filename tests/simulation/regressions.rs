@@ -1,6 +1,7 @@
-//! Races too narrow for random schedules to meet often, each set up exactly.
+//! Cases that random schedules seldom or never meet, each set up exactly.
 
 use crate::world::{Embedded, Host, SimStore, StoreTrouble, World, ms, on_paused_time, secs};
+use ackord::admin::Filter;
 use ackord::core::Progress;
 use ackord::core::lifecycle::{Event, Rules, step};
 use ackord::core::store::{Change, Stored};
@@ -23,8 +24,8 @@ impl Scene {
         Self { host: Host::new(&world, "p"), store: SimStore::new(&world, "depot"), inbox: Mailbox::inbox("dispatch") }
     }
 
-    async fn receive(&self, lease: Option<Duration>) -> Stored {
-        let arrival = Message::with_id("m", "dispatch", "").into();
+    async fn receive(&self, id: &str, lease: Option<Duration>) -> Stored {
+        let arrival = Message::with_id(id, "dispatch", "").into();
         self.store.memory.store(&self.inbox, &[arrival], lease).await.unwrap().remove(0)
     }
 
@@ -43,7 +44,7 @@ impl Scene {
 fn after_a_lapse(trouble: Option<StoreTrouble>) -> Progress {
     on_paused_time(async {
         let scene = Scene::new(0);
-        let Stored::New(entry) = scene.receive(Some(LEASE)).await else { panic!("the inbox was not empty") };
+        let Stored::New(entry) = scene.receive("m", Some(LEASE)).await else { panic!("the inbox was not empty") };
         let alone = Change::new(entry.token, step(&entry.progress, Event::Isolated, &Rules::default(), 0.0).unwrap());
         assert_eq!(scene.store.memory.settle(&scene.inbox, &[alone]).await.unwrap(), [true]);
         let _ackord = scene.start(async |_: Message| Ok::<_, Failure>(())).await;
@@ -68,7 +69,7 @@ fn health_recovers_when_a_renewal_fails_after_the_last_settle() {
     for seed in 0..20 {
         on_paused_time(async {
             let scene = Scene::new(seed);
-            scene.receive(None).await;
+            scene.receive("m", None).await;
             let store = scene.store.clone();
             let break_the_first_renewal = move |_: Message| async move {
                 sleep(LEASE / 5 - ms(2)).await;
@@ -82,4 +83,18 @@ fn health_recovers_when_a_renewal_fails_after_the_last_settle() {
             assert_eq!(ackord.health().problems, [], "seed {seed}");
         });
     }
+}
+
+#[test]
+fn a_restored_store_gives_a_new_death_a_new_alert_id() {
+    let [lost, new] = ["lost", "new"].map(|id| {
+        on_paused_time(async {
+            let scene = Scene::new(0);
+            scene.receive(id, None).await;
+            let _ackord = scene.start(async |_: Message| Err::<(), _>(Failure::permanent("no such street"))).await;
+            sleep(LEASE).await;
+            scene.store.memory.list(&Mailbox::Alerts("log".into()), &Filter::default()).await.unwrap().remove(0).id
+        })
+    });
+    assert_ne!(lost, new);
 }
