@@ -17,7 +17,7 @@ pub use ackord_core::broker::Place;
 
 /// A message that has waited longer than this is not being worked on in time.
 const STALLED: Duration = Duration::from_secs(60);
-/// How many unsent messages of each state are read, and how many of their topics are followed to the broker.
+/// At each end of the outbox: how many unsent messages of a state are read, and how many of their topics followed.
 const SAMPLE: (usize, usize) = (1000, 8);
 
 /// How much a finding matters.
@@ -100,8 +100,9 @@ async fn test_store(store: &dyn Store, findings: &mut Vec<Finding>, places: &mut
     for (mailbox, stats) in &stats {
         test_mailbox(store, mailbox, stats, findings).await?;
     }
-    for state in State::ALL.into_iter().filter(|state| *state != State::Confirmed) {
-        let filter = Filter { state: Some(state), limit: SAMPLE.0, ..Filter::default() };
+    let states = State::ALL.into_iter().filter(|state| *state != State::Confirmed);
+    for (state, newest_first) in states.flat_map(|state| [(state, false), (state, true)]) {
+        let filter = Filter { state: Some(state), newest_first, limit: SAMPLE.0, ..Filter::default() };
         let (unsent, mut topics) = (store.list(&Mailbox::Outbox, &filter).await?, BTreeSet::new());
         let examples: Vec<_> = unsent.iter().filter(|message| topics.insert(&message.topic)).take(SAMPLE.1).collect();
         for example in examples {

@@ -43,6 +43,16 @@ async fn check_finds_what_the_topology_lacks_and_makes_nothing() {
 }
 
 #[tokio::test]
+async fn check_sees_a_mistyped_queue_behind_a_backlog() {
+    let site = Site::new();
+    site.declare().await;
+    site.open().await.submit(&numbered(&site.queue, 1001)).await.unwrap();
+    site.ok("send QUEUE_typo body").await;
+    let report = site.run("check").await.fails(1, "1 of the checks failed").out;
+    assert_eq!(finding(&report, &format!("queue {}_typo", site.queue)).0, "FAILED");
+}
+
+#[tokio::test]
 async fn check_warns_of_a_new_store_and_of_dead_messages() {
     let site = Site::new();
     let report = site.ok("check --broker=").await;
