@@ -4,7 +4,7 @@ use crate::outage::Barrier;
 use crate::pair::{Pair, Store};
 use crate::stage::*;
 use ackord::State;
-use ackord_tests::{Cue, Event, Mishap::*, Moment::*, Player, Role, Style, Trap};
+use ackord_tests::{Cue, Event, Mishap::*, Moment::*, Player, Role, Sending, Style, Tally, Trap};
 use std::process::Command;
 
 pub async fn the_main_job_survives_kills_of_all_three(Pair(broker, _): Pair) {
@@ -15,6 +15,20 @@ pub async fn the_main_job_survives_kills_of_all_three(Pair(broker, _): Pair) {
     assert!(job.status.success(), "{report}{}", String::from_utf8_lossy(&job.stderr));
     assert!(report.contains("1000 committed orders, 1000 dispatches: 0 lost, 0 doubled"), "{report}");
     assert_eq!(report.matches("SIGKILL").count(), 3, "{report}");
+}
+
+pub async fn a_killed_sender_sends_just_what_it_committed(pair: Pair) {
+    let stage = Stage::new(pair).await;
+    let sending = Some(Sending { per_transaction: 4, customers: 20, roll_back_every: Some(11) });
+    let (_consumer, mut sender) = (spawn(stage.consumer_with(Style::Shared)), spawn(Role { sending, ..stage.relay() }));
+    for round in 0..3 {
+        sender.cue(Cue::PlaceUpTo(110 * (round + 1)));
+        until("it is placing orders", async || stage.books.last_order().await.unwrap() > 110 * round).await;
+        sender.restart();
+    }
+    assert_eq!(stage.tally(1..=300).await.dispatches, 300);
+    let right = Tally { orders: 300, dispatches: 300, ..Tally::default() };
+    assert_eq!(Tally::read(&stage.books, &stage.books).await.unwrap(), right);
 }
 
 pub async fn a_kill_before_the_commit_leaves_one_row(pair: Pair) {

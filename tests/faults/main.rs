@@ -85,6 +85,7 @@ fn main() -> std::process::ExitCode {
         sharing::a_long_write_lock_reaches_no_user: sqlite, &[Pair(Lapin, Sqlite)];
         sharing::handlers_that_fill_their_pool_keep_their_leases: sql, THIRD;
         sharing::handlers_that_fill_an_sqlx_pool_keep_their_leases: postgres, FIRST;
+        crashes::a_killed_sender_sends_just_what_it_committed: any, THIRD;
         crashes::a_kill_before_the_commit_leaves_one_row: sql, FIRST;
         crashes::a_kill_after_the_commit_leaves_one_row: sql, THIRD;
         crashes::a_paused_transaction_is_fenced_off: sql, SECOND;

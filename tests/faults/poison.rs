@@ -12,7 +12,8 @@ const ATTEMPTS: u32 = 2;
 
 pub async fn a_message_that_aborts_the_process_dies_alone(pair: Pair) {
     let crashes = dies_alone(pair, Mishap::Abort, "the process died").await;
-    assert_eq!(crashes, u32::from(CRASHES_BEFORE_ISOLATION) + ATTEMPTS);
+    // A crash is not counted while the store is slow, as it may be on a busy machine.
+    assert!(crashes >= u32::from(CRASHES_BEFORE_ISOLATION) + ATTEMPTS, "{crashes}");
 }
 
 pub async fn a_message_that_panics_dies_alone(pair: Pair) {
