@@ -41,6 +41,17 @@ impl<C: Connection> AmqpBroker<C> {
     async fn connect(&self) -> Result<C, Error> {
         connect(&self.endpoint, &self.preferred_host).await
     }
+
+    async fn connect_and_declare(&self, queue: &Topology) -> Result<C, Error> {
+        let name = &queue.name;
+        topology::check(queue).map_err(|error| Error::config("cannot use the queue").because(error))?;
+        let connection = self.connect().await?;
+        if queue.declare {
+            let declared = within(SETUP_DEADLINE, topology::declare(&connection, queue)).await;
+            declared.map_err(|fault| fault.into_error(format!("cannot declare or bind the queue {name:?}")))?;
+        }
+        Ok(connection)
+    }
 }
 
 #[async_trait]
@@ -52,16 +63,21 @@ impl<C: Connection> Broker for AmqpBroker<C> {
 
     async fn subscriber(&self, queue: &Topology) -> Result<Box<dyn Subscriber>, Error> {
         let name = &queue.name;
-        topology::check(queue).map_err(|error| Error::config("cannot use the queue").because(error))?;
-        let connection = self.connect().await?;
-        if queue.declare {
-            let declared = within(SETUP_DEADLINE, topology::declare(&connection, queue)).await;
-            declared.map_err(|fault| fault.into_error(format!("cannot declare or bind the queue {name:?}")))?;
-        }
+        let connection = self.connect_and_declare(queue).await?;
         match within(SETUP_DEADLINE, AmqpSubscriber::open(connection, Source::Queue, queue)).await {
             Ok(subscriber) => Ok(Box::new(subscriber)),
             Err(fault) => Err(fault.into_error(format!("cannot consume the queue {name:?}"))),
         }
+    }
+
+    async fn declare(&self, queue: &Topology) -> Result<(), Error> {
+        let name = &queue.name;
+        if queue.declare {
+            part(self.connect_and_declare(queue).await?.close()).await;
+        } else if self.exists(&Place::Queue(name.clone())).await? == Some(false) {
+            return Err(Error::config(format!("cannot consume the queue {name:?}: it does not exist")));
+        }
+        Ok(())
     }
 
     async fn dead_letters(&self, queue: &Topology) -> Result<Option<Box<dyn Subscriber>>, Error> {

@@ -59,6 +59,10 @@ impl Broker for NatsBroker {
         Ok(Box::new(NatsSubscriber::open(&self.address, connection, &stream, queue).await?))
     }
 
+    async fn declare(&self, queue: &Topology) -> Result<(), Error> {
+        topology::declare(&connect(&self.address).await?, queue, self.address.replicas).await.map(drop)
+    }
+
     /// JetStream moves nothing aside. A message past its time to live comes from its own queue, marked as dead.
     async fn dead_letters(&self, _queue: &Topology) -> Result<Option<Box<dyn Subscriber>>, Error> {
         Ok(None)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 /// A broker's address and credentials. Making one connects to nothing.
 ///
-/// Both ways to connect return within a deadline of their own. They fail with [`Error::Config`] when the broker
+/// Each call that connects returns within a deadline of its own. It fails with [`Error::Config`] when the broker
 /// refuses (a password, a vhost, a permission, a certificate), and with [`Error::Unavailable`] when it is out of reach.
 #[async_trait]
 pub trait Broker: Send + Sync + 'static {
@@ -15,6 +15,12 @@ pub trait Broker: Send + Sync + 'static {
 
     /// Opens a connection of its own, makes what is missing of `queue`, and subscribes to it.
     async fn subscriber(&self, queue: &Topology) -> Result<Box<dyn Subscriber>, Error>;
+
+    /// Opens a connection of its own, and makes what is missing of `queue` and its bindings. It disturbs no consumer.
+    /// A queue that is [not to be declared](Topology::declare) is only looked for, and it is an error if it is missing.
+    async fn declare(&self, _queue: &Topology) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Opens a connection of its own, and subscribes to `queue`'s dead letters; `None` if it has no place for any.
     async fn dead_letters(&self, queue: &Topology) -> Result<Option<Box<dyn Subscriber>>, Error>;

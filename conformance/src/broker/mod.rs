@@ -124,6 +124,9 @@ cases! { $
         a_returned_message_gets_through_once_its_queue_is_there
         an_existing_queue_keeps_its_messages_and_gains_bindings (durable_queues: true)
         without_declaring_nothing_is_made_or_bound (durable_queues: true)
+        declaring_makes_and_binds_a_queue_and_disturbs_no_consumer (durable_queues: true)
+        declaring_only_looks_for_a_queue_that_must_exist (durable_queues: true)
+        looking_for_a_place_tells_the_truth_and_changes_nothing
     }
     content {
         every_header_type_arrives_as_it_was_sent

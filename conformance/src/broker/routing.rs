@@ -1,7 +1,7 @@
 //! Queues, bindings and patterns.
 
 use super::fixture::*;
-use ackord_core::broker::{Outcome, Topology};
+use ackord_core::broker::{Outcome, Place, Topology};
 use ackord_core::{Error, Message};
 use futures::FutureExt;
 use futures::future::join;
@@ -107,4 +107,40 @@ pub(super) async fn without_declaring_nothing_is_made_or_bound(f: &Fixture) {
     let mut consumer = f.subscribe(&queue).await;
     assert_returned(&f.publish(&[f.routed("b", "new"), f.routed("c", "old")]).await[0]);
     assert_eq!(f.drain(&mut consumer).await, ["c"]);
+}
+
+pub(super) async fn declaring_makes_and_binds_a_queue_and_disturbs_no_consumer(f: &Fixture) {
+    let queue = f.queue("queue", &["old"]);
+    f.broker.declare(&queue).await.unwrap();
+    f.confirm(&[f.routed("a", "old")]).await;
+    let mut consumer = f.subscribe(&queue).await;
+    assert_eq!(consumer.take_ids(1).await, ["a"]);
+    f.broker.declare(&f.queue("queue", &["new"])).await.unwrap();
+    f.confirm(&[f.routed("b", "new"), f.routed("c", "old")]).await;
+    assert_eq!(f.drain(&mut consumer).await, ["b", "c"]);
+}
+
+pub(super) async fn declaring_only_looks_for_a_queue_that_must_exist(f: &Fixture) {
+    let mut queue = f.queue("queue", &["new"]);
+    queue.declare = false;
+    let result = f.broker.declare(&queue).await;
+    assert!(matches!(result, Err(Error::Config { .. })), "a missing queue gave {result:?}");
+    f.declare(&f.queue("queue", &["old"])).await;
+    f.broker.declare(&queue).await.unwrap();
+    assert_returned(&f.publish(&[f.routed("a", "new")]).await[0]);
+}
+
+/// A broker may decline to say, but then it does so for what is there and for what is not.
+pub(super) async fn looking_for_a_place_tells_the_truth_and_changes_nothing(f: &Fixture) {
+    let mut consumer = f.subscribe(&f.queue("queue", &["order"])).await;
+    let kinds: [(fn(String) -> Place, _); 2] = [(Place::Queue, "queue"), (Place::Exchange, "exchange")];
+    for (place, name) in kinds {
+        let mut answers = Vec::new();
+        for name in [name, "missing", "missing"] {
+            answers.push(f.broker.exists(&place(f.name(name))).await.unwrap());
+        }
+        assert!(answers == [Some(true), Some(false), Some(false)] || answers == [None; 3], "{name}: {answers:?}");
+    }
+    let sent = [f.routed("a", "order")];
+    assert_eq!(f.receive(&mut consumer, f.confirm(&sent)).await, sent);
 }
