@@ -75,8 +75,8 @@ impl Queue {
         self
     }
 
-    /// The most deliveries that are unacked, and so in memory, at once. Every process on a queue must use the same
-    /// number, or a crash can reorder its messages.
+    /// The most deliveries that are unacked at once. Every process on a queue must use the same number, or a crash
+    /// can reorder its messages.
     pub fn prefetch(mut self, prefetch: u16) -> Self {
         self.topology.prefetch = prefetch;
         self

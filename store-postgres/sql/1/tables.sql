@@ -36,6 +36,8 @@ CREATE TABLE ackord.messages (
     body bytea,
     UNIQUE (box, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
+-- For operators, who look for an order by its key.
+CREATE INDEX messages_keys ON ackord.messages (box, key, seq) WHERE key IS NOT NULL;
 -- The default compression takes longer than the rest of an enqueue.
 ALTER TABLE ackord.messages ALTER body SET STORAGE EXTERNAL;
 

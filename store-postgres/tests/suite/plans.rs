@@ -3,7 +3,7 @@
 use crate::lab::*;
 use ackord_core::Cause;
 use ackord_core::lifecycle::{Next, Step, arrive_dead};
-use ackord_core::store::{Admin, Change, MailboxStore};
+use ackord_core::store::{Admin, Change, Filter, MailboxStore};
 use ackord_testkit::eventually;
 
 const MANY: i64 = 30_000;
@@ -112,4 +112,20 @@ async fn an_old_snapshot_slows_only_the_full_searches_which_still_find_a_late_co
 
     tx.commit().await.unwrap();
     eventually("the late commit is claimed", PATIENCE, async || ids(&lab.claim(OUTBOX).await) == ["late"]).await;
+}
+
+#[tokio::test]
+async fn a_search_by_key_uses_its_index() {
+    let lab = Lab::new().await;
+    fill(&lab, "gen_random_uuid()::text", "0").await;
+    lab.store.submit(&[message("wanted").key("order-17")]).await.unwrap();
+    let filter = Filter { key: Some("order-17".into()), newest_first: true, limit: 10, ..Filter::default() };
+    let scans = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'messages_keys'";
+    // A session reports its statistics only now and then, as it ends a transaction.
+    let is_counted = async || {
+        let found = lab.store.list(OUTBOX, &filter).await.unwrap();
+        assert_eq!(found.iter().map(|summary| &*summary.id).collect::<Vec<_>>(), ["wanted"]);
+        lab.number(scans).await > 0
+    };
+    eventually("the index is scanned", PATIENCE, is_counted).await;
 }
