@@ -72,10 +72,8 @@ async fn only_probes_are_resent_to_a_stopped_consumer_and_none_stays_dead(lab: L
         assert_eq!((dead.progress.detail.cause, dead.progress.detail.resends), (Some(Cause::NoReceipt), 3));
     }
 
-    // On a busy machine one round of reviews outlasts a time-out of a second, and leaves receipts no turn.
-    stop(sender).await;
-    let _sender = lab.builder().resends(3, DAY).start().await.unwrap();
     assert_all_handled(&lab, count).await;
+    stop(sender).await;
 }
 
 async fn a_binding_that_was_never_made_shows_as_a_death_that_names_its_consumer(lab: Lab) {

@@ -1,6 +1,6 @@
 use crate::engine::Engine;
 use crate::engine::worker::{Pace, Verdict, Work};
-use crate::{Error, Failure, Mailbox, async_trait};
+use crate::{Error, Failure, Mailbox, State, async_trait};
 use ackord_core::Timestamp;
 use ackord_core::lifecycle::{Event, Next, Step, step};
 use ackord_core::message::{check_consumer, check_name};
@@ -87,7 +87,8 @@ impl Incoming {
         for (id, entry) in ids.iter().zip(store.peek(&Mailbox::Outbox, ids).await?) {
             let receipts = by_id.get(id).map(Vec::as_slice).unwrap_or_default();
             match entry.and_then(|entry| Some((self.fold(&entry, receipts)?, entry))) {
-                Some((_, entry)) if entry.leased => {}
+                // A send must be settled first. A confirmed message is leased only for review, which a receipt outdates.
+                Some((_, entry)) if entry.leased && entry.progress.state != State::Confirmed => {}
                 Some((step, entry)) => {
                     changed.push(id);
                     changes.push(Change::new(entry.token, step));
