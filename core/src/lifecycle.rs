@@ -66,9 +66,15 @@ pub enum Event<'a> {
     StillAwaited,
     /// Its time for receipts is up, and a consumer that has not reported it has answered a later send.
     /// Overlapping batches can swap places, so it counts as lost only if that is still so a little later.
-    Overtaken,
+    Overtaken {
+        /// The time of the review.
+        at: Timestamp,
+    },
     /// Its time for receipts is up, and it counts as lost.
-    Overdue,
+    Overdue {
+        /// The time of the review.
+        at: Timestamp,
+    },
     /// An operator replayed it.
     Replayed,
     /// A copy arrived from the queue itself, not from its dead letters.
@@ -157,17 +163,17 @@ pub fn step(old: &Progress, event: Event<'_>, rules: &Rules, random: f64) -> Opt
             fail(&mut new, failure, rules, random)
         }
         (Event::Receipt { consumer, status }, _) => receive(&mut new, consumer, status, rules)?,
-        (Event::StillAwaited | Event::Overtaken | Event::Overdue, State::Confirmed)
+        (Event::StillAwaited | Event::Overtaken { .. } | Event::Overdue { .. }, State::Confirmed)
             if old.detail.awaited().next().is_none() =>
         {
             Next::Finish
         }
         (Event::StillAwaited, State::Confirmed) => Next::After(rules.receipt_timeout),
-        (Event::Overtaken, State::Confirmed) if !old.detail.overtaken => {
+        (Event::Overtaken { .. }, State::Confirmed) if !old.detail.overtaken => {
             new.detail.overtaken = true;
             Next::After(rules.receipt_timeout / 4)
         }
-        (Event::Overtaken | Event::Overdue, State::Confirmed) => resend(&mut new, rules),
+        (Event::Overtaken { at } | Event::Overdue { at }, State::Confirmed) => resend(&mut new, at, rules),
         (Event::Replayed, State::Dead) => revive(&mut new),
         (Event::LiveCopy, State::Dead) if old.detail.cause == Some(Cause::Broker) => revive(&mut new),
         (Event::Discarded { remember: true }, State::Dead) => Next::Remember,
@@ -193,6 +199,7 @@ fn succeed(progress: &mut Progress, expect: &[String], at: Timestamp, rules: &Ru
     let status = |name| old.receipts.get(name).copied().unwrap_or(ReceiptStatus::Awaited);
     progress.detail.receipts = expect.iter().map(|name| (name.clone(), status(name))).collect();
     progress.detail.sent = (!expect.is_empty()).then_some(at);
+    progress.detail.first_sent = old.first_sent.or(old.sent);
     progress.detail.resends = old.resends;
     progress.attempts = progress.attempts.saturating_add(1);
     confirm(progress, rules)
@@ -237,9 +244,14 @@ fn revive(progress: &mut Progress) -> Next {
     Next::After(Duration::ZERO)
 }
 
-fn resend(progress: &mut Progress, rules: &Rules) -> Next {
-    progress.error = Some(format!("no receipt from {}", progress.detail.awaited().collect::<Vec<_>>().join(", ")));
-    if progress.detail.resends >= rules.resends {
+fn resend(progress: &mut Progress, now: Timestamp, rules: &Rules) -> Next {
+    let detail = &progress.detail;
+    // A consumer that has handled the message must still know its id when the copy comes, which can take a while too.
+    let age = detail.first_sent.or(detail.sent).and_then(|first| Duration::try_from(now.duration_since(first)).ok());
+    let is_too_old = age >= Some(rules.retention / 2);
+    let why = if is_too_old { ", and it is too old to send again safely" } else { "" };
+    progress.error = Some(format!("no receipt from {}{why}", detail.awaited().collect::<Vec<_>>().join(", ")));
+    if is_too_old || detail.resends >= rules.resends {
         return die(progress, Cause::NoReceipt);
     }
     progress.state = State::Retried;

@@ -108,6 +108,9 @@ pub struct Detail {
     /// For a message that expects receipts: the stamp of its latest confirmed send.
     #[serde(skip_serializing_if = "is_default")]
     pub sent: Option<Timestamp>,
+    /// The stamp of its first confirmed send, once that is not the latest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_sent: Option<Timestamp>,
     /// Whether a later send has been seen to arrive while this one had not.
     #[serde(skip_serializing_if = "is_default")]
     pub overtaken: bool,

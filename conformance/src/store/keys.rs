@@ -69,7 +69,7 @@ pub(super) async fn a_message_that_was_ever_confirmed_blocks_nothing(f: &Fixture
     f.claim_all().await;
     f.await_receipt("k1").await;
     assert_eq!(f.claim_ids().await, ["k2"]);
-    f.happen("k1", Event::Overdue).await;
+    f.happen("k1", Event::Overdue { at: f.now().await }).await;
     assert_eq!(f.claim_ids().await, ["k1"], "a resend is not blocked either");
     f.kill("k1", "unroutable").await;
     assert_eq!(f.stats().await.blocked_keys, 0);

@@ -200,7 +200,8 @@ fn steps(row: &Row) -> Vec<Step> {
         events.extend(failures.iter().map(Event::Failed));
         events.extend([&[][..], &[], &expect, &expect].map(|expect| Event::Succeeded { expect, at }));
         events.extend([Event::Claimed { abandoned: true }, Event::Isolated, Event::Released]);
-        events.extend([Event::Overdue, Event::Overdue, Event::StillAwaited]);
+        let overdue = Event::Overdue { at: Default::default() };
+        events.extend([overdue, overdue, Event::StillAwaited]);
     }
     let statuses = [ReceiptStatus::Stored, ReceiptStatus::Handled];
     let heard = if row.entry.progress.detail.sent.is_some() { &statuses[..] } else { &statuses[..1] };

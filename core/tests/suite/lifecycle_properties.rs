@@ -53,7 +53,15 @@ impl Life {
         }
         // More often than the rest, or few lives would reach a second resend.
         let succeeded = Event::Succeeded { expect: &self.expect, at: Timestamp::UNIX_EPOCH };
-        events.extend([succeeded, Event::Overdue, Event::Overtaken, Event::Replayed].repeat(8));
+        events.extend(
+            [
+                succeeded,
+                Event::Overdue { at: Timestamp::UNIX_EPOCH },
+                Event::Overtaken { at: Timestamp::UNIX_EPOCH },
+                Event::Replayed,
+            ]
+            .repeat(8),
+        );
 
         let mut progress = self.start();
         for (choice, random) in &self.choices {
@@ -85,7 +93,7 @@ proptest! {
                 (_, Pending) | (Confirmed | Dead, Returned) => false,
                 (Dead, Confirmed) => is_receipt && old.detail.sent.is_some(),
                 (_, Confirmed) => matches!(event, Event::Succeeded { .. }) || (is_receipt && old.detail.sent.is_some()),
-                (Confirmed, _) => matches!(event, Event::Overdue | Event::Overtaken) && old.detail.awaited().count() > 0,
+                (Confirmed, _) => matches!(event, Event::Overdue { .. } | Event::Overtaken { .. }) && old.detail.awaited().count() > 0,
                 (Dead, Retried) => {
                     matches!((event, old.detail.cause), (Event::Replayed, _) | (Event::LiveCopy, Some(Cause::Broker)))
                 }
@@ -116,7 +124,7 @@ proptest! {
                 assert!(new.attempts == old.attempts || new.attempts == old.attempts + 1);
             }
             returns += u32::from(new.state == Returned && new.attempts > old.attempts);
-            resends += u32::from(matches!(event, Event::Overdue | Event::Overtaken) && new.state == Retried);
+            resends += u32::from(matches!(event, Event::Overdue { .. } | Event::Overtaken { .. }) && new.state == Retried);
             assert!(returns < life.attempts && resends <= life.resends);
             if new.detail.cause == Some(Cause::NoReceipt) {
                 assert_eq!(resends, life.resends, "it died before its last resend");

@@ -168,7 +168,8 @@ fn a_confirm_waits_for_the_slowest_expected_consumer() {
     for (b, next) in [(Awaited, awaiting), (Stored, stored), (ReceiptStatus::Dead, stored), (Handled, Next::Finish)] {
         let mut resent = sent(progress!(Retried, 1, "lost", resends: 1), Handled, b);
         resent.detail.sent = Some(Timestamp::UNIX_EPOCH);
-        check(&resent, succeeded, sent(progress!(Confirmed, 2, "lost", resends: 1), Handled, b), next, RECORDED);
+        let confirmed = progress!(Confirmed, 2, "lost", resends: 1, first_sent: Some(Timestamp::UNIX_EPOCH));
+        check(&resent, succeeded, sent(confirmed, Handled, b), next, RECORDED);
     }
 }
 
@@ -204,10 +205,27 @@ fn an_overdue_message_is_resent_until_it_dies() {
     check(&confirmed(0, Stored), Event::StillAwaited, confirmed(0, Stored), Next::After(RECEIPT_TIMEOUT), UNRECORDED);
     for resends in [0, 1] {
         let resent = sent(progress!(Retried, 1, "no receipt from a, b", resends: resends + 1), Awaited, Awaited);
-        check(&confirmed(resends, Awaited), Event::Overdue, resent, AT_ONCE, RECORDED);
+        check(&confirmed(resends, Awaited), Event::Overdue { at: SENT }, resent, AT_ONCE, RECORDED);
     }
     let dead = progress!(Dead, 1, "no receipt from b", resends: 2, cause: Some(Cause::NoReceipt));
-    check(&confirmed(2, Stored), Event::Overdue, sent(dead, Stored, Awaited), Next::Never, RECORDED);
+    check(&confirmed(2, Stored), Event::Overdue { at: SENT }, sent(dead, Stored, Awaited), Next::Never, RECORDED);
+}
+
+#[test]
+fn a_message_whose_id_consumers_may_soon_forget_dies_instead_of_being_resent() {
+    let half = RETENTION / 2;
+    let first_send = sent(progress!(Confirmed, 1, "", overtaken: true), Handled, Awaited);
+    let mut later_send = first_send.clone();
+    (later_send.detail.first_sent, later_send.detail.sent) = (Some(SENT), Some(SENT + half - secs(1)));
+    for old in [first_send, later_send] {
+        let (mut resent, mut dead) = (old.clone(), old.clone());
+        (resent.state, resent.detail.resends, resent.error) = (Retried, 1, Some("no receipt from b".into()));
+        check(&old, Event::Overdue { at: SENT + half - secs(1) }, resent, AT_ONCE, RECORDED);
+        (dead.state, dead.detail.cause) = (Dead, Some(Cause::NoReceipt));
+        dead.error = Some("no receipt from b, and it is too old to send again safely".into());
+        check(&old, Event::Overdue { at: SENT + half }, dead.clone(), Next::Never, RECORDED);
+        check(&old, Event::Overtaken { at: SENT + half }, dead, Next::Never, RECORDED);
+    }
 }
 
 #[test]
@@ -215,17 +233,17 @@ fn an_overtaken_message_gets_one_grace_for_each_send() {
     let awaited = |progress| sent(progress, Stored, Awaited);
     let (confirmed, warned) =
         (awaited(progress!(Confirmed, 1, "")), awaited(progress!(Confirmed, 1, "", overtaken: true)));
-    check(&confirmed, Event::Overtaken, warned.clone(), Next::After(secs(15)), UNRECORDED);
+    check(&confirmed, Event::Overtaken { at: SENT }, warned.clone(), Next::After(secs(15)), UNRECORDED);
     let resent = awaited(progress!(Retried, 1, "no receipt from b", resends: 1, overtaken: true));
-    check(&warned, Event::Overtaken, resent.clone(), AT_ONCE, RECORDED);
+    check(&warned, Event::Overtaken { at: SENT }, resent.clone(), AT_ONCE, RECORDED);
     let succeeded = Event::Succeeded { expect: &["a".into(), "b".into()], at: SENT };
-    let again = awaited(progress!(Confirmed, 2, "no receipt from b", resends: 1));
+    let again = awaited(progress!(Confirmed, 2, "no receipt from b", resends: 1, first_sent: Some(SENT)));
     check(&resent, succeeded, again, Next::After(RECEIPT_TIMEOUT), RECORDED);
 }
 
 #[test]
 fn a_message_that_every_consumer_has_is_finished_when_its_time_is_up() {
-    for event in [Event::StillAwaited, Event::Overtaken, Event::Overdue] {
+    for event in [Event::StillAwaited, Event::Overtaken { at: SENT }, Event::Overdue { at: SENT }] {
         let arrived = |state| sent(progress!(state, 1, ""), Stored, ReceiptStatus::Dead);
         check(&arrived(Confirmed), event, arrived(Confirmed), Next::Finish, RECORDED);
         for state in [Pending, Returned, Retried, Dead] {

@@ -58,8 +58,8 @@ impl Verdict {
             Self::Failed(failure) => Event::Failed(failure),
             Self::Released => Event::Released,
             Self::StillAwaited => Event::StillAwaited,
-            Self::Overtaken => Event::Overtaken,
-            Self::Overdue => Event::Overdue,
+            Self::Overtaken => Event::Overtaken { at: claimed.at },
+            Self::Overdue => Event::Overdue { at: claimed.at },
         }
     }
 }
