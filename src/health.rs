@@ -78,6 +78,10 @@ impl Monitor {
         }
     }
 
+    pub fn has(&self, mailbox: &Mailbox, part: Part) -> bool {
+        self.0.lock().contains_key(&(mailbox.clone(), part))
+    }
+
     pub fn problems(&self) -> Vec<Problem> {
         let problems = self.0.lock();
         let current =

@@ -37,7 +37,13 @@ impl Engine {
             at,
         };
         let message = Message::with_id(&alert.alert_id, "ackord.dead", serde_json::to_vec(&alert).unwrap_or_default());
-        self.sinks.iter().map(|sink| (sink.clone(), message.clone())).collect()
+        // The first sink is the log. Others expect the application's messages, whose senders notice a lost receipt.
+        let is_receipt = matches!(mailbox, Mailbox::ReceiptsOut | Mailbox::ReceiptsIn);
+        self.sinks
+            .iter()
+            .take(if is_receipt { 1 } else { usize::MAX })
+            .map(|sink| (sink.clone(), message.clone()))
+            .collect()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Prunes finished messages.
 
 use super::{Engine, intake::Intake, worker::Desk};
-use crate::Mailbox;
 use crate::admin::{Prune, prune};
+use crate::{Error, Mailbox};
+use ackord_core::Timestamp;
 use std::{sync::Arc, time::Duration};
 
 /// Receipts and alerts are safe to repeat, so their ids need not be kept for long.
@@ -13,11 +14,7 @@ const REDELIVERY: Duration = Duration::from_secs(300);
 pub(super) async fn run(engine: Arc<Engine>, desks: Vec<Arc<Desk>>, intakes: Vec<Arc<Intake>>) {
     let (retention, body_retention) = (engine.settings.rules.retention, engine.settings.body_retention);
     let interval = (body_retention.unwrap_or(retention).min(retention) / 2).min(Duration::from_secs(60));
-    let clean = async |mailbox: &Mailbox, what, age| {
-        if let Err(error) = prune(&*engine.store, mailbox, what, age).await {
-            tracing::warn!(mailbox = ?mailbox.to_string(), error = ?error.to_string(), "clean-up will be tried again");
-        }
-    };
+    let clean = async |mailbox: &Mailbox, what, age| log(mailbox, prune(&*engine.store, mailbox, what, age).await);
     let cleaning = async {
         loop {
             for Desk { mailbox, .. } in desks.iter().map(|desk| &**desk) {
@@ -35,4 +32,28 @@ pub(super) async fn run(engine: Arc<Engine>, desks: Vec<Arc<Desk>>, intakes: Vec
         }
     };
     engine.unless_stopped(cleaning).await;
+}
+
+/// Cleans an inbox whose processes each stop before they can rule out a redelivery, as under cron.
+///
+/// This one has found the queue empty. It prunes what was already old when an earlier one did too.
+pub(super) async fn after_a_short_run(Desk { engine, mailbox, .. }: &Desk) {
+    let (store, retention) = (&*engine.store, engine.settings.rules.retention);
+    let cleaning = async {
+        let mark = format!("caught-up:{mailbox}");
+        let (now, earlier) = (store.now().await?, store.raise(&mark, Timestamp::UNIX_EPOCH).await?);
+        let gap = Duration::try_from(now.duration_since(earlier)).unwrap_or_default();
+        if gap < retention.min(REDELIVERY) {
+            return Ok(0);
+        }
+        store.raise(&mark, now).await?;
+        prune(store, mailbox, Prune::Messages, retention.saturating_add(gap)).await
+    };
+    log(mailbox, cleaning.await);
+}
+
+fn log(mailbox: &Mailbox, pruned: Result<usize, Error>) {
+    if let Err(error) = pruned {
+        tracing::warn!(mailbox = ?mailbox.to_string(), error = ?error.to_string(), "clean-up will be tried again");
+    }
 }

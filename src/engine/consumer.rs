@@ -33,8 +33,18 @@ impl Consumer {
         {
             Ok(Ok(result)) => result,
             Ok(Err(panic)) => Err(Failure::panicked(&*panic)),
-            Err(_) => Err(Failure::retryable(format!("the handler missed its deadline of {:?}", self.deadline))),
+            Err(_) => Err(self.lateness().await),
         }
+    }
+
+    /// A handler that was waiting on a store which does not answer has met an outage.
+    async fn lateness(&self) -> Failure {
+        if self.is_transactional
+            && let Err(outage) = self.desk.engine.store.now().await
+        {
+            return Failure::unavailable(outage);
+        }
+        Failure::retryable(format!("the handler missed its deadline of {:?}", self.deadline))
     }
 }
 

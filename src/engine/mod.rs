@@ -127,8 +127,8 @@ impl Engine {
 
     /// Deals with a failure to connect. A refusal of a part that has never connected is a mistake in the set-up, and
     /// stops everything. Later it may be a broker that is being restored or a password being rotated, so it is waited out.
-    fn connection_failed(&self, who: (&Mailbox, Part), error: &Error, has_connected: bool) {
-        if error.is_outage() || has_connected {
+    fn connection_failed(&self, who: (&Mailbox, Part), error: &Error, can_wait: bool) {
+        if error.is_outage() || can_wait {
             self.monitor.report(who.0, who.1, error)
         } else {
             self.fail(error.to_string())

@@ -134,7 +134,7 @@ impl Running {
 
     pub async fn is_idle(&self, quiet: Duration) -> bool {
         let hears_no_receipts = |(listener, intake): &(Arc<Listener>, Arc<Intake>)| {
-            !listener.is_needed() || intake.is_standing_by() || intake.is_quiet(quiet)
+            !listener.is_needed() || intake.is_standing_by() || intake.is_refused() || intake.is_quiet(quiet)
         };
         let are_quiet =
             || self.intakes.iter().all(|intake| intake.is_quiet(quiet)) && self.receipts.iter().all(hears_no_receipts);

@@ -1,20 +1,21 @@
 //! Takes a queue's deliveries into a mailbox. One intake is active on a queue, so that they are stored in order.
 
 mod storing;
+mod subscribing;
 
 use super::worker::{Desk, Offers};
-use super::{receipts, unless};
+use super::{cleanup, unless};
 use crate::health::Part;
 use crate::{Error, Mailbox, Queue};
-use ackord_core::broker::{Limit, Subscriber};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-/// How often a queue that has no dead-letter queue is checked for one.
-const LOOK_FOR_DEAD_LETTERS: Duration = Duration::from_secs(60);
+/// A subscription that is silent for this long has had all that its queue holds.
+const CAUGHT_UP: Duration = Duration::from_secs(2);
 
 pub(super) struct Intake {
     pub desk: Arc<Desk>,
@@ -25,7 +26,9 @@ pub(super) struct Intake {
     /// Cancelled once the queue is known to exist.
     pub declared: CancellationToken,
     is_standing_by: AtomicBool,
-    has_subscribed: AtomicBool,
+    is_refused: AtomicBool,
+    /// Whether the engine stopped while the queue was subscribed and silent.
+    ended_caught_up: AtomicBool,
     live: Mutex<Option<Feed>>,
     dead: Mutex<Option<Feed>>,
 }
@@ -58,7 +61,8 @@ impl Intake {
             greeted: CancellationToken::new(),
             declared: CancellationToken::new(),
             is_standing_by: false.into(),
-            has_subscribed: false.into(),
+            is_refused: false.into(),
+            ended_caught_up: false.into(),
             live: None.into(),
             dead: None.into(),
         }
@@ -66,6 +70,11 @@ impl Intake {
 
     pub fn is_standing_by(&self) -> bool {
         self.is_standing_by.load(SeqCst)
+    }
+
+    /// Whether the broker's last answer was a refusal.
+    pub fn is_refused(&self) -> bool {
+        self.is_refused.load(SeqCst)
     }
 
     /// Whether it is subscribed, and nothing has come for `quiet`.
@@ -78,31 +87,27 @@ impl Intake {
     /// broker has noticed that their last consumer is gone, which is what `patience` allows for.
     pub fn has_seen_redeliveries(&self, patience: Duration) -> bool {
         self.live.lock().is_some_and(|feed| {
-            let has_passed = feed.stored > self.queue.topology.prefetch.into()
-                || feed.is_quiet(patience.min(Duration::from_secs(2)));
+            let has_passed =
+                feed.stored > self.queue.topology.prefetch.into() || feed.is_quiet(patience.min(CAUGHT_UP));
             has_passed && feed.since.elapsed() >= patience
         })
     }
 
     pub async fn run(self: Arc<Self>, offers: Offers) {
-        let engine = &self.desk.engine;
+        let (engine, mailbox) = (&self.desk.engine, &self.desk.mailbox);
         let lease = engine.settings.lease;
-        while let Some(leads) =
-            engine.insist((&self.desk.mailbox, Part::Intake), &engine.stop, || self.lead(lease)).await
-        {
-            self.is_standing_by.store(!leads, SeqCst);
-            if leads {
-                let ending = engine.stop.child_token();
-                let (live, dead) = (self.take_live(&offers, &ending), self.take_dead(&offers, &ending));
-                futures::join!(unless(&ending, self.keep_leading(&ending)), live, dead);
-                [Part::Intake, Part::DeadLetters]
-                    .into_iter()
-                    .for_each(|part| engine.monitor.clear(&self.desk.mailbox, part));
-            } else {
-                self.greeted.cancel();
-                self.declared.cancel();
+        let poll = (lease / 4).min(Duration::from_secs(1));
+        while let Some(leads) = engine.insist((mailbox, Part::Intake), &engine.stop, || self.lead(lease)).await {
+            let is_taking_over = self.is_standing_by.swap(!leads, SeqCst) && leads;
+            let mut rest = poll;
+            if !leads {
+                engine.unless_stopped(self.stand_by()).await;
+            } else if self.serve(&offers, is_taking_over).await.is_some() {
+                // Another process may reach the broker, and gets time to take over. If this fails, the lease runs out.
+                let _ = self.lead(Duration::ZERO).await;
+                rest *= 3;
             }
-            if engine.unless_stopped(sleep((lease / 4).min(Duration::from_secs(1)))).await.is_none() {
+            if engine.unless_stopped(sleep(rest)).await.is_none() {
                 break;
             }
         }
@@ -110,6 +115,48 @@ impl Intake {
             // If this fails, the lease runs out by itself.
             let _ = self.lead(Duration::ZERO).await;
         }
+        if self.ended_caught_up.load(SeqCst) {
+            unless(&engine.interrupt, cleanup::after_a_short_run(&self.desk)).await;
+        }
+    }
+
+    /// One term as the active intake. It gives `Some` if it ended for want of a subscription.
+    async fn serve(&self, offers: &Offers, is_taking_over: bool) -> Option<()> {
+        let engine = &self.desk.engine;
+        let ending = engine.stop.child_token();
+        let taking = async {
+            // If the store let the last holder's lease run out, it is alive, and needs time to hear and to let go.
+            if is_taking_over && engine.store_has_faltered() {
+                unless(&ending, sleep(engine.settings.lease / 2)).await?;
+            }
+            let live = self.take_live(offers, &ending).inspect(|_| ending.cancel());
+            futures::join!(live, self.take_dead(offers, &ending)).0
+        };
+        futures::join!(unless(&ending, self.keep_leading(&ending)), taking).1
+    }
+
+    /// Makes this process's bindings, which the active intake may not know, as in a rolling deploy.
+    async fn stand_by(&self) {
+        let (engine, mailbox) = (&self.desk.engine, &self.desk.mailbox);
+        let declared =
+            if self.declared.is_cancelled() { Ok(()) } else { engine.broker.declare(&self.queue.topology).await };
+        if self.heed(declared).is_some() {
+            [Part::Intake, Part::DeadLetters].into_iter().for_each(|part| engine.monitor.clear(mailbox, part));
+        }
+        self.greeted.cancel();
+    }
+
+    /// Takes note of the broker's answer to declaring or subscribing.
+    fn heed<T>(&self, answer: Result<T, Error>) -> Option<T> {
+        let mailbox = &self.desk.mailbox;
+        self.is_refused.store(answer.as_ref().is_err_and(|error| !error.is_outage()), SeqCst);
+        // Any message can ask for receipts at any time, and that must not stop the relay.
+        let can_wait = self.declared.is_cancelled() || *mailbox == Mailbox::ReceiptsIn;
+        match &answer {
+            Ok(_) => self.declared.cancel(),
+            Err(error) => self.desk.engine.connection_failed((mailbox, Part::Intake), error, can_wait),
+        }
+        answer.ok()
     }
 
     async fn lead(&self, ttl: Duration) -> Result<bool, Error> {
@@ -125,102 +172,6 @@ impl Intake {
             if matches!(self.desk.engine.ask(self.lead(lease)).await, Ok(false)) {
                 return ending.cancel();
             }
-        }
-    }
-
-    async fn take_live(&self, offers: &Offers, ending: &CancellationToken) -> Option<()> {
-        let (engine, who) = (&self.desk.engine, (&self.desk.mailbox, Part::Intake));
-        let mut failures = 0_u32;
-        loop {
-            let subscribed = unless(ending, engine.broker.subscriber(&self.queue.topology)).await?;
-            self.note_deafness().await;
-            match subscribed {
-                Ok(subscriber) => {
-                    *self.live.lock() = Some(Feed::new());
-                    self.has_subscribed.store(true, SeqCst);
-                    self.declared.cancel();
-                    self.greeted.cancel();
-                    let since = Instant::now();
-                    self.drain(subscriber, Part::Intake, offers, ending).await?;
-                    failures = if since.elapsed() > Duration::from_secs(1) { 0 } else { failures };
-                    self.note_deafness().await;
-                }
-                Err(error) => engine.connection_failed(who, &error, self.has_subscribed.load(SeqCst)),
-            }
-            self.greeted.cancel();
-            failures = failures.saturating_add(1);
-            unless(ending, engine.back_off(failures)).await?;
-        }
-    }
-
-    async fn take_dead(&self, offers: &Offers, ending: &CancellationToken) -> Option<()> {
-        let (engine, mailbox) = (&self.desk.engine, &self.desk.mailbox);
-        // Until the first look has ended, there may be dead letters to come.
-        *self.dead.lock() = Some(Feed { quiet_since: None, ..Feed::new() });
-        unless(ending, self.declared.cancelled()).await?;
-        let mut failures = 0_u32;
-        loop {
-            let found = unless(ending, engine.broker.dead_letters(&self.queue.topology)).await?;
-            *self.dead.lock() = matches!(found, Ok(Some(_))).then(Feed::new);
-            match found {
-                Ok(Some(subscriber)) => self.drain(subscriber, Part::DeadLetters, offers, ending).await?,
-                Ok(None) => {
-                    engine.monitor.clear(mailbox, Part::DeadLetters);
-                    unless(ending, sleep(LOOK_FOR_DEAD_LETTERS)).await?;
-                }
-                Err(error) => engine.monitor.report(mailbox, Part::DeadLetters, error),
-            }
-            failures = failures.saturating_add(1);
-            unless(ending, engine.back_off(failures)).await?;
-        }
-    }
-
-    /// Stores and acks until the subscription fails, or gives `None` when the term ends.
-    async fn drain(
-        &self,
-        mut subscriber: Box<dyn Subscriber>,
-        part: Part,
-        offers: &Offers,
-        ending: &CancellationToken,
-    ) -> Option<()> {
-        let (engine, mailbox) = (&self.desk.engine, &self.desk.mailbox);
-        let feed = if part == Part::Intake { &self.live } else { &self.dead };
-        // With half of the prefetch in a batch, the broker sends the next while this one is stored.
-        let limit = Limit { messages: usize::from(self.queue.topology.prefetch).div_ceil(2), bytes: 8 << 20 };
-        engine.monitor.clear(mailbox, part);
-        let failure = async {
-            loop {
-                let deliveries = match unless(ending, subscriber.next(limit)).await? {
-                    Ok(deliveries) => deliveries,
-                    Err(error) => return Some(error),
-                };
-                let count = deliveries.len();
-                feed.lock().iter_mut().for_each(|feed| feed.quiet_since = None);
-                self.store(deliveries, part, offers, ending).await?;
-                if let Err(error) = subscriber.ack().await {
-                    return Some(error);
-                }
-                for feed in feed.lock().iter_mut() {
-                    *feed =
-                        Feed { quiet_since: Some(Instant::now()), stored: feed.stored.saturating_add(count), ..*feed };
-                }
-            }
-        }
-        .await;
-        *feed.lock() = None;
-        failure.iter().for_each(|error| engine.monitor.report(mailbox, part, error));
-        subscriber.close().await;
-        failure.map(drop)
-    }
-
-    /// Consumers' silence is counted only from when the sender could last not have heard them.
-    async fn note_deafness(&self) {
-        let store = &self.desk.engine.store;
-        if self.desk.mailbox == Mailbox::ReceiptsIn
-            && let Ok(now) = store.now().await
-        {
-            // Without the mark a probe goes early, which does no harm.
-            let _ = store.raise(receipts::DEAF, now).await;
         }
     }
 }

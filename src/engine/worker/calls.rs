@@ -44,13 +44,23 @@ impl Desk {
 
     pub(super) async fn claim(self: Arc<Self>, work: Arc<dyn Work>, limit: Limit, failures: u32) -> Reply {
         let engine = &self.engine;
-        let ready = engine.unless_stopped(work.ready()).await;
+        let ready = engine.unless_stopped(self.ready(&*work)).await;
         let asked = Instant::now();
         let found = match ready {
             Some(()) => self.heed(engine.store.claim(&self.mailbox, limit, engine.settings.lease), failures).await,
             None => Some(Vec::new()),
         };
         Reply::Claimed { found, limit, asked }
+    }
+
+    /// Waits until attempts are worth making. No claim shows meanwhile that the store is back, so it asks.
+    async fn ready(&self, work: &dyn Work) {
+        let mut ready = work.ready();
+        while tokio::time::timeout(Duration::from_secs(1), &mut ready).await.is_err() {
+            if self.engine.monitor.has(&self.mailbox, Part::Store) {
+                self.heed(self.engine.store.now(), 0).await;
+            }
+        }
     }
 
     /// Waits for work. `rest` comes first, so that a store which keeps waking for nothing is not hammered.

@@ -12,6 +12,7 @@ const SPINNING: u32 = 20_000;
 enum Trouble {
     Paused,
     CutOffFromStore,
+    CutOffFromBroker,
 }
 
 /// One life of one process. All that it says to the world or hears from it passes its [`gate`](Self::gate).
@@ -92,6 +93,14 @@ impl Host {
 
     pub fn cut_off_from_store(&self, length: Duration) {
         self.spells.begin(Trouble::CutOffFromStore, length);
+    }
+
+    pub fn cut_off_from_broker(&self, length: Duration) {
+        self.spells.begin(Trouble::CutOffFromBroker, length);
+    }
+
+    pub(super) fn reaches_broker(&self) -> bool {
+        !self.spells.has(Trouble::CutOffFromBroker)
     }
 
     pub(super) fn reaches_store(&self) -> bool {

@@ -21,7 +21,7 @@ impl Client {
     async fn connect(&self) -> Result<Connection, Error> {
         self.host.gate().await;
         self.host.world.travel().await;
-        if self.broker.spells.has(BrokerTrouble::Down) {
+        if self.broker.spells.has(BrokerTrouble::Down) || !self.host.reaches_broker() {
             return Err(Error::unavailable("the broker is down"));
         }
         let mut state = self.broker.state.lock();
@@ -48,6 +48,14 @@ impl Client {
 impl Broker for Client {
     async fn publisher(&self) -> Result<Box<dyn Publisher>, Error> {
         Ok(Box::new(self.connect().await?))
+    }
+
+    async fn declare(&self, topology: &Topology) -> Result<(), Error> {
+        let _connection = self.connect().await?;
+        if topology.declare {
+            self.broker.declare(topology);
+        }
+        Ok(())
     }
 
     async fn subscriber(&self, topology: &Topology) -> Result<Box<dyn Subscriber>, Error> {

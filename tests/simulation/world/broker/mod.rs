@@ -123,6 +123,10 @@ impl SimBroker {
         }
     }
 
+    pub fn consumers(&self, queue: &str) -> usize {
+        self.state.lock().queues[queue].consumers.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.state.lock().queues.values().all(|queue| queue.ready.is_empty() && queue.unacked.is_empty())
     }
