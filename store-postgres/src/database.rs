@@ -21,8 +21,12 @@ const TRIES: usize = 8;
 
 /// The functions need a fresh snapshot for each statement, whatever the database's default. The time-outs free the
 /// locks of a client that has frozen. All is local to the transaction, so nothing stays in a pooler's session.
+///
+/// A broker is acked after the commit, so the commit must be flushed. A claim's flush also covers the application's
+/// earlier commit of the message. The setting is read each time, as a reload or a pooler can change it at any moment.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = '20s'; \
-    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL tcp_user_timeout = '10s'; SET LOCAL jit = off";
+    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL tcp_user_timeout = '10s'; SET LOCAL jit = off; \
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 
 #[derive(Clone)]
 pub(crate) struct Database {
