@@ -1,10 +1,9 @@
-use crate::call::{Arg, Call, Columns};
 use crate::connector::Connector;
 use crate::database::Database;
 use crate::listener::Listener;
 use crate::settings::Settings;
 use crate::watch::Watches;
-use crate::{append, claim, migrate, settle};
+use crate::{append, claim, migrate, prune, settle};
 use ackord_core::broker::Limit;
 use ackord_core::store::{Arrival, Change, Claimed, DedupStore, MailboxStore, Prune, Stored, Token};
 use ackord_core::{Error, Mailbox, Message, async_trait};
@@ -117,8 +116,6 @@ impl MailboxStore for PostgresStore {
     }
 
     async fn prune(&self, mailbox: &Mailbox, what: Prune, age: Duration, limit: usize) -> Result<usize, Error> {
-        let args = [Arg::mailbox(mailbox), Arg::Bool(what == Prune::Bodies), Arg::span(age), Arg::count(limit)];
-        let row = self.inner.database.one(Call::new("SELECT ackord.prune($1, $2, $3, $4)", args)).await?;
-        Ok(row.count(0)? as usize)
+        prune::prune(&self.inner.database, mailbox, what, age, limit).await
     }
 }

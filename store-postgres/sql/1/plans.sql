@@ -5,7 +5,7 @@ DECLARE
     entry text;
 BEGIN
     FOREACH entry IN ARRAY
-        '{append, held, claim, contents, watch, renew, finish, settle, prune, peek, busy, pass_on}'::text[]
+        '{append, held, claim, contents, watch, renew, finish, settle, prune, merge_closed, peek, busy, pass_on}'::text[]
     LOOP
         EXECUTE format(
             'ALTER FUNCTION ackord.%I SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off '

@@ -16,7 +16,9 @@ INSERT INTO ackord.store VALUES (gen_random_uuid(), 1, 1);
 -- Other tables name a mailbox by its number, which is quicker to compare. The outbox is always 1.
 CREATE TABLE ackord.mailboxes (
     box integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    name text COLLATE "C" NOT NULL UNIQUE
+    name text COLLATE "C" NOT NULL UNIQUE,
+    -- How far `ackord.merge_closed` has got.
+    merged_through timestamptz NOT NULL DEFAULT '-infinity'
 );
 INSERT INTO ackord.mailboxes (name) VALUES ('outbox'), ('receipts-out'), ('receipts-in');
 
@@ -87,7 +89,8 @@ CREATE TABLE ackord.history (
     PRIMARY KEY (seq, n)
 );
 
--- The messages that one call closed. Counts, throughput and clean-up read this and not `messages`.
+-- The messages that one call closed, or several calls of one minute once they are merged. Counts, throughput and
+-- clean-up read this and not `messages`.
 CREATE TABLE ackord.closed (
     at timestamptz NOT NULL,
     box integer NOT NULL,

@@ -2,8 +2,10 @@
 
 mod connecting;
 mod drivers;
+mod durability;
 mod keys;
 mod lab;
+mod merging;
 mod outages;
 mod plans;
 mod sql_function;
