@@ -3,7 +3,7 @@
 use crate::link::Link;
 use crate::survey::LISTED;
 use crate::text;
-use ackord::admin::{Action, Operation};
+use ackord::admin::{Action, Filter, Operation};
 use ackord::{Ackord, Error, Mailbox, State, Store};
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -62,6 +62,16 @@ impl Selection {
         let groups = store.overview(&self.mailbox, limit).await?.dead_errors;
         let size = groups.iter().find(|(text, _)| text == error).map(|(_, size)| *size);
         Ok(size.or((groups.len() < limit).then_some(0)))
+    }
+
+    /// Whether the group, apart from messages stored since, is no longer of the size that the operator was shown.
+    pub async fn has_changed(&self, ackord: &Ackord) -> Result<bool, Error> {
+        let Some((count, through)) = self.count.zip(self.through) else { return Ok(false) };
+        // These are counted first, so that a death between the two counts is a change and hides none.
+        let newer = Filter { after: Some(through), limit: usize::MAX, ..Filter::default() };
+        let newer = self.operation(ackord, Action::Discard).dry_run(true).on_all(newer, |_| ()).await?;
+        let expected = count.saturating_add(newer.done.len() + newer.skipped.len());
+        Ok(self.size(&**ackord.store()).await? != Some(expected as u64))
     }
 
     pub fn describe(&self) -> Markup {

@@ -6,7 +6,7 @@ use crate::page::{Answer, Page, Params, Trouble};
 use crate::selection::Selection;
 use crate::{Dashboard, Shared, text, widgets};
 use ackord::admin::{Action, Filter, Skip};
-use ackord::{Mailbox, State};
+use ackord::{Mailbox, State, Store};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
@@ -21,25 +21,34 @@ pub(crate) fn route(action: Action) -> MethodRouter<Arc<Dashboard>> {
         .post(move |dashboard, selection| perform(action, dashboard, selection))
 }
 
-async fn confirm(action: Action, dashboard: Shared, Params(mut selection): Params<Selection>) -> Answer {
+async fn confirm(action: Action, dashboard: Shared, Params(selection): Params<Selection>) -> Answer {
     let store = &**dashboard.ackord.store();
     if let Some(id) = &selection.id {
         let record = store.get(&selection.mailbox, id).await?.ok_or_else(Trouble::no_such_message)?;
         let is_dead = record.progress.state == State::Dead;
-        return Ok(if is_dead { question(action, &selection, "this message") } else { not_dead(&selection) });
+        return Ok(if is_dead { question(action, &selection, "this message", None) } else { not_dead(&selection) });
     }
+    ask_about_group(action, store, selection, None).await
+}
+
+async fn ask_about_group(action: Action, store: &dyn Store, mut selection: Selection, notice: Option<&str>) -> Answer {
     let newest = Filter { state: Some(State::Dead), newest_first: true, limit: 1, ..Filter::default() };
     let (size, newest) = tokio::try_join!(selection.size(store), store.list(&selection.mailbox, &newest))?;
     let Some(newest) = newest.first().filter(|_| size != Some(0)) else { return Ok(not_dead(&selection)) };
     selection.through = Some(newest.seq);
     selection.count = size.and_then(|size| size.try_into().ok());
     let what = size.map_or("every dead message with this error".into(), |size| text::count(size, "dead message"));
-    Ok(question(action, &selection, &what))
+    Ok(question(action, &selection, &what, notice))
 }
 
 async fn perform(action: Action, dashboard: Shared, Params(selection): Params<Selection>) -> Answer<Response> {
     if let Some(id) = &selection.id {
         return perform_on_one(&dashboard, action, &selection, id).await;
+    }
+    if action == Action::Discard && selection.has_changed(&dashboard.ackord).await? {
+        let notice = "The group has changed since you were asked. Nothing was discarded.";
+        let again = ask_about_group(action, &**dashboard.ackord.store(), selection, Some(notice)).await?;
+        return Ok(Page { status: StatusCode::CONFLICT, ..again }.into_response());
     }
     let Some((job, mut tally)) = dashboard.jobs.start(&dashboard.ackord, action, &selection) else {
         let cure = format!("Nothing was changed. At most {MAX_RUNNING} run at once; try again when one has ended.");
@@ -63,14 +72,14 @@ async fn perform_on_one(dashboard: &Dashboard, action: Action, selection: &Selec
         }
         Some((_, Skip::NotFound)) => return Err(Trouble::no_such_message()),
         Some((_, Skip::NeedsForce)) => {
-            question(action, &Selection { force: true, ..selection.clone() }, "this message")
+            question(action, &Selection { force: true, ..selection.clone() }, "this message", None)
         }
         Some(_) => not_dead(selection),
     };
     Ok(Page { status: StatusCode::CONFLICT, ..refusal }.into_response())
 }
 
-fn question(action: Action, selection: &Selection, what: &str) -> Page {
+fn question(action: Action, selection: &Selection, what: &str, notice: Option<&str>) -> Page {
     let is_forced = selection.force && action == Action::Replay;
     let verb = match action {
         Action::Replay if is_forced => "Force the replay of",
@@ -81,6 +90,7 @@ fn question(action: Action, selection: &Selection, what: &str) -> Page {
     let content = html! {
         form.card.dialog method="post" action=(selection.link(action)) {
             h1 { (verb) " " (what) "?" }
+            @if let Some(notice) = notice { p.notice.bad { (notice) } }
             (selection.describe())
             @match action {
                 Action::Replay if is_forced => (widgets::force_warning()),

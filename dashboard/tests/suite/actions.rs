@@ -1,7 +1,9 @@
 //! Replay and discard.
 
 use crate::site::{PATIENCE, Site, TOKEN, doomed, inbox, memory, order};
-use ackord::core::{Cause, lifecycle::arrive_dead, store::Arrival};
+use ackord::core::Cause;
+use ackord::core::lifecycle::{Next, Step, arrive_dead};
+use ackord::core::store::{Arrival, Change};
 use ackord::{Mailbox, State};
 use ackord_testkit::eventually;
 use std::time::Duration;
@@ -78,4 +80,25 @@ async fn a_replay_that_may_repeat_a_message_has_to_be_forced() {
     let group = site.post("replay?mailbox=outbox").await;
     group.says(&["Replayed 0 messages", "has to be forced: 1"]);
     site.post(&site.get(&group.link("force=true")).await.form()).await.says(&["Replayed 1 message"]);
+}
+
+#[tokio::test]
+async fn a_discard_asks_again_if_an_older_message_has_died_since_the_question() {
+    for group in ["discard?mailbox=inbox:dispatch", "discard?mailbox=inbox:dispatch&error=expired"] {
+        let site = Site::of(memory().start().await.unwrap(), TOKEN).await;
+        let (store, death) = (site.ackord.store(), arrive_dead(Cause::Broker, "expired"));
+        let arrivals = [("a", true), ("unseen", false), ("b", true)]
+            .map(|(id, is_dead)| Arrival { message: order(id), dead: is_dead.then(|| death.clone()) });
+        store.store(&inbox(), &arrivals, None).await.unwrap();
+        let question = site.get(group).await;
+        question.says(&["Discard 2 dead messages?"]);
+
+        let token = store.peek(&inbox(), &["unseen"]).await.unwrap()[0].as_ref().unwrap().token;
+        let die = Change::new(token, Step { progress: death, next: Next::Never, record: true });
+        assert_eq!(store.settle(&inbox(), &[die]).await.unwrap(), [true]);
+        let again = site.post(&question.form()).await;
+        assert_eq!(again.says(&["Discard 3 dead messages?", "Nothing was discarded"]).status, 409);
+        assert_eq!(site.state("unseen").await, Some(State::Dead));
+        site.post(&again.form()).await.says(&["Discarded 3 messages"]);
+    }
 }
