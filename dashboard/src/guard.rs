@@ -48,7 +48,7 @@ pub(crate) async fn screen(OriginalUri(original): OriginalUri, request: Request,
 
 /// Applies to all but the login form and its stylesheet.
 pub(crate) async fn admit(State(dashboard): Shared, request: Request, next: Next) -> Response {
-    if !dashboard.gate.has_bearer(request.headers()) {
+    if !dashboard.gate.check.admits_bearer(request.headers()) {
         if !dashboard.gate.has_session(request.headers(), Timestamp::now()) {
             return login::demand(request.uri());
         }

@@ -21,7 +21,10 @@ mod session;
 mod stall;
 mod survey;
 mod text;
+mod token;
 mod widgets;
+
+pub use token::TokenCheck;
 
 use ackord::{Ackord, admin::Action, core::SecretString};
 use axum::Router;

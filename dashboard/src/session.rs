@@ -1,16 +1,18 @@
 //! Who may come in. A session is a signed expiry time, so every copy of a service accepts it and none keeps any state.
 
+use crate::TokenCheck;
 use ackord::core::{ExposeSecret, SecretString, Timestamp};
 use axum::http::HeaderMap;
-use axum::http::header::{AUTHORIZATION, COOKIE};
+use axum::http::header::COOKIE;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use sha2::{Digest, Sha256};
+use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
 const LIFETIME_SECONDS: i64 = 12 * 3600;
 
 pub(crate) struct Gate {
+    pub check: TokenCheck,
     token: SecretString,
     /// Browsers share cookies between the ports of a host, so each store's has its own name.
     cookie_name: String,
@@ -18,21 +20,11 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub fn new(token: SecretString, store_identity: &str) -> Self {
-        Self { token, cookie_name: format!("ackord-{store_identity}") }
+        Self { check: TokenCheck::new(&token), token, cookie_name: format!("ackord-{store_identity}") }
     }
 
     fn secret(&self) -> Option<&[u8]> {
         Some(self.token.expose_secret().as_bytes()).filter(|token| !token.is_empty())
-    }
-
-    pub fn is_token(&self, offered: &[u8]) -> bool {
-        // Digests are compared so that not even the length shows.
-        self.secret().is_some_and(|token| Sha256::digest(token)[..].ct_eq(&Sha256::digest(offered)[..]).into())
-    }
-
-    pub fn has_bearer(&self, headers: &HeaderMap) -> bool {
-        let parts = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
-        parts.is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case(b"Bearer ") && self.is_token(token))
     }
 
     pub fn has_session(&self, headers: &HeaderMap, now: Timestamp) -> bool {

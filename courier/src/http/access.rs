@@ -1,12 +1,11 @@
 //! Bearer tokens. They are read from no cookie and no URL, so a page of another site cannot have a browser send one.
 
 use super::refusal::Refusal;
+use ackord_dashboard::TokenCheck;
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header::AUTHORIZATION};
+use axum::http::StatusCode;
 use axum::{middleware::Next, response::Response};
-use secrecy::{ExposeSecret, SecretString};
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
+use secrecy::SecretString;
 
 /// The tokens. The routes of one that is missing refuse everyone.
 pub struct Access {
@@ -14,27 +13,21 @@ pub struct Access {
     pub admin: Option<SecretString>,
 }
 
-/// Admits the bearer of one token. Digests are compared, so that the time taken does not even tell its length.
+/// Admits the bearer of one token.
 #[derive(Clone, Copy)]
 pub struct Gate {
     role: &'static str,
-    digest: Option<[u8; 32]>,
+    check: TokenCheck,
 }
 
 impl Gate {
     pub fn new(role: &'static str, token: Option<&SecretString>) -> Self {
-        Self { role, digest: token.map(|token| Sha256::digest(token.expose_secret()).into()) }
-    }
-
-    fn admits(&self, request: &Request) -> Option<bool> {
-        let (scheme, token) = request.headers().get(AUTHORIZATION)?.as_bytes().split_at_checked("bearer ".len())?;
-        let is_right = Sha256::digest(token.trim_ascii())[..].ct_eq(&self.digest?);
-        Some(scheme.eq_ignore_ascii_case(b"bearer ") && is_right.into())
+        Self { role, check: token.map(TokenCheck::new).unwrap_or_default() }
     }
 }
 
 pub async fn guard(State(gate): State<Gate>, request: Request, next: Next) -> Result<Response, Refusal> {
-    if gate.admits(&request) == Some(true) { Ok(next.run(request).await) } else { Err(refusal(gate.role)) }
+    if gate.check.admits_bearer(request.headers()) { Ok(next.run(request).await) } else { Err(refusal(gate.role)) }
 }
 
 fn refusal(role: &str) -> Refusal {

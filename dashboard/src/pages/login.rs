@@ -40,7 +40,7 @@ pub(crate) async fn log_in(
     headers: HeaderMap,
     Form(credentials): Form<Credentials>,
 ) -> Response {
-    if !dashboard.gate.is_token(credentials.token.as_bytes()) {
+    if !dashboard.gate.check.admits(credentials.token.as_bytes()) {
         tracing::warn!("a login to the dashboard had the wrong token");
         return refuse(&destination, true);
     }

@@ -151,3 +151,10 @@ async fn a_request_that_is_too_big_or_malformed_is_refused() {
     assert_eq!(site.post("discard?mailbox=inbox:dispatch&ID=order-2").await.says(&["unknown field"]).status, 400);
     assert_eq!(site.state("order-1").await, Some(State::Dead));
 }
+
+#[tokio::test]
+async fn spaces_before_a_bearer_token_are_not_part_of_it() {
+    let site = Site::with([]).await;
+    let request = site.request(Method::GET, "overview").header("authorization", format!("bearer   {TOKEN}"));
+    assert_eq!(Reply::to(request).await.status, 200);
+}
