@@ -55,7 +55,7 @@ pub use health::{Health, Part, Problem};
 pub use local::LocalBroker;
 pub use queue::{Queue, Source};
 pub use retry::retry;
-pub use select::{broker, store};
+pub use select::{StoreKind, broker, store};
 pub use sender::{SendError, Sender};
 pub use telemetry::record_stats;
 

@@ -47,13 +47,36 @@ pub fn broker(url: &str) -> Result<Arc<dyn Broker>, Error> {
 pub async fn store(url: &str) -> Result<Arc<dyn Store>, Error> {
     let url = url.trim();
     let scheme = scheme(url);
-    match scheme.as_str() {
-        "sqlite" => with_feature!("sqlite", scheme, crate::sqlite::SqliteStore::connect(url).await?),
-        "postgres" | "postgresql" => {
-            with_feature!("postgres", scheme, crate::postgres::PostgresStore::connect(url).await?)
+    // The stores take a scheme only in lower case.
+    let url = &url.split_once("://").map(|(_, rest)| format!("{scheme}://{rest}")).unwrap_or_default();
+    match StoreKind::of(url)? {
+        StoreKind::Sqlite => with_feature!("sqlite", scheme, crate::sqlite::SqliteStore::connect(url).await?),
+        StoreKind::Postgres => with_feature!("postgres", scheme, crate::postgres::PostgresStore::connect(url).await?),
+        StoreKind::Redis => with_feature!("redis", scheme, crate::redis::RedisStore::connect(url).await?),
+    }
+}
+
+/// The stores that a URL can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StoreKind {
+    /// `sqlite://`
+    Sqlite,
+    /// `postgres://` or `postgresql://`
+    Postgres,
+    /// `redis://` or `rediss://`
+    Redis,
+}
+
+impl StoreKind {
+    /// Reads the scheme of `url`, in either case, and checks nothing else.
+    pub fn of(url: &str) -> Result<Self, Error> {
+        match scheme(url.trim()).as_str() {
+            "sqlite" => Ok(Self::Sqlite),
+            "postgres" | "postgresql" => Ok(Self::Postgres),
+            "redis" | "rediss" => Ok(Self::Redis),
+            _ => Err(Error::config("a store's URL must start with sqlite://, postgres://, redis:// or rediss://")),
         }
-        "redis" | "rediss" => with_feature!("redis", scheme, crate::redis::RedisStore::connect(url).await?),
-        _ => Err(Error::config("a store's URL must start with sqlite://, postgres://, redis:// or rediss://")),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::options::GLOBAL;
 use crate::wrong_call;
-use ackord::{Broker, Error, Store};
+use ackord::{Broker, Error, Store, StoreKind};
 use anyhow::{Context, Result};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,13 +21,6 @@ pub struct Backends {
     broker: Option<String>,
 }
 
-/// The stores that have a schema, and so a `migrate` option in their URL.
-#[derive(Clone, Copy)]
-pub enum Sql {
-    Sqlite,
-    Postgres,
-}
-
 impl Backends {
     /// Fills in from the service's configuration what the call and the environment leave open.
     pub fn or(self, config: &ackord_courier::Config) -> Self {
@@ -41,12 +34,8 @@ impl Backends {
         self.store.as_deref().unwrap_or(DEFAULT_STORE).trim()
     }
 
-    pub fn sql(&self) -> Option<Sql> {
-        match self.store_url().split_once("://")?.0 {
-            "sqlite" => Some(Sql::Sqlite),
-            "postgres" | "postgresql" => Some(Sql::Postgres),
-            _ => None,
-        }
+    pub fn store_kind(&self) -> Result<StoreKind, Error> {
+        StoreKind::of(self.store_url())
     }
 
     /// Opens the store, and sets it up unless its URL forbids that.
@@ -63,30 +52,29 @@ impl Backends {
 
     /// Opens the store and changes nothing. It gives `None` if all that is wrong is what the first use would make.
     pub async fn store_if_set_up(&self) -> Result<Option<Arc<dyn Store>>, Error> {
-        let is_unmade = |reason: &str| reason.contains("may not be created") || reason.contains("`ackord migrate`");
         match self.store_with_migration(false).await {
-            Err(Error::Config { reason, .. }) if is_unmade(&reason) && !self.store_url().contains("migrate=false") => {
-                Ok(None)
-            }
+            Err(Error::NotSetUp { .. }) if !self.store_url().contains("migrate=false") => Ok(None),
             opened => opened.map(Some),
         }
     }
 
     /// Says that the store is not set up. Only a file is named, since any other URL may hold a password.
     pub fn not_set_up(&self) -> String {
-        match self.store_url().strip_prefix("sqlite://") {
-            Some(path) => format!("the store {path:?} does not exist, or its schema is missing or out of date"),
-            None => "the store's schema is missing or out of date".into(),
+        match (self.store_kind(), self.store_url().split_once("://")) {
+            (Ok(StoreKind::Sqlite), Some((_, path))) => {
+                format!("the store {path:?} does not exist, or its schema is missing or out of date")
+            }
+            _ => "the store's schema is missing or out of date".into(),
         }
     }
 
     /// Opens the store, whatever its URL says of migration.
     pub async fn store_with_migration(&self, migrate: bool) -> Result<Arc<dyn Store>, Error> {
         let url = self.store_url();
-        let options = match self.sql() {
-            None => return self.store().await,
-            Some(Sql::Sqlite) => url,
-            Some(Sql::Postgres) => url.split_once('@').map_or(url, |(_login, rest)| rest),
+        let options = match self.store_kind()? {
+            StoreKind::Sqlite => url,
+            StoreKind::Postgres => url.split_once('@').map_or(url, |(_login, rest)| rest),
+            _ => return self.store().await,
         };
         ackord::store(&format!("{url}{}migrate={migrate}", if options.contains('?') { '&' } else { '?' })).await
     }

@@ -23,6 +23,12 @@ pub enum Error {
         /// The client's or driver's own error.
         source: Option<Source>,
     },
+    /// The store's file or schema is missing or out of date, and its URL forbids migration. Nothing else is wrong.
+    #[error("{reason}, and migration is turned off; run `ackord migrate`")]
+    NotSetUp {
+        /// What is missing.
+        reason: String,
+    },
     /// The broker or the store did not answer, or cannot serve for now. A write may still have been applied.
     #[error("{reason}")]
     Unavailable {

@@ -48,9 +48,7 @@ pub(crate) async fn prepare(database: &Database, may_migrate: bool) -> Result<St
     let mut schema = inspect(&session).await?;
     if schema.version < MIGRATIONS.len() {
         if !may_migrate {
-            return Err(Error::config(
-                "the schema `ackord` is missing or out of date, and migration is turned off; run `ackord migrate`",
-            ));
+            return Err(Error::NotSetUp { reason: "the schema `ackord` is missing or out of date".into() });
         }
         session.script(LOCK).await?;
         for migration in MIGRATIONS.iter().skip(inspect(&session).await?.version) {

@@ -20,7 +20,7 @@ pub(crate) fn schema() -> String {
 
 /// Opens the file and, if allowed, brings it up to date. Returns a connection for writing, and the store's identity.
 pub(crate) fn prepare(path: &Path, migrate: bool, patience: &Patience) -> Result<(Connection, String)> {
-    let explain = |error| explain(path, error);
+    let explain = |error| explain(path, migrate, error);
     let db = file::for_writing(path, migrate, patience).map_err(explain)?;
     file::plan_once(&db).map_err(explain)?;
     let mode: String =
@@ -38,11 +38,8 @@ pub(crate) fn prepare(path: &Path, migrate: bool, patience: &Patience) -> Result
     }
     if version < KNOWN {
         if !migrate {
-            return Err(Error::config(format!(
-                "the schema of {path:?} is version {version}, this release needs {KNOWN}, and migration is turned \
-                 off; run `ackord migrate`"
-            ))
-            .into());
+            let reason = format!("the schema of {path:?} is version {version}, this release needs {KNOWN}");
+            return Err(Error::NotSetUp { reason }.into());
         }
         upgrade(&db, patience).map_err(explain)?;
     }
@@ -66,7 +63,7 @@ fn upgrade(db: &Connection, patience: &Patience) -> rusqlite::Result<()> {
     db.execute_batch("COMMIT")
 }
 
-fn explain(path: &Path, error: rusqlite::Error) -> Fault {
+fn explain(path: &Path, migrate: bool, error: rusqlite::Error) -> Fault {
     let general = format!("cannot open the SQLite store {path:?}");
     let kind = match (error.sqlite_error_code(), path.parent()) {
         (Some(ErrorCode::CannotOpen), Some(folder)) if !folder.is_dir() => {
@@ -74,6 +71,9 @@ fn explain(path: &Path, error: rusqlite::Error) -> Fault {
         }
         (Some(ErrorCode::CannotOpen), _) if path.is_dir() => {
             return Error::config(format!("{general}: it is a folder")).into();
+        }
+        (Some(ErrorCode::CannotOpen), _) if !migrate && !path.exists() => {
+            return Error::NotSetUp { reason: format!("{general}: it does not exist") }.into();
         }
         (Some(ErrorCode::CannotOpen), _) if !path.exists() => {
             Error::config(format!("{general}: it does not exist, and may not be created"))

@@ -1,6 +1,6 @@
-use crate::backends::{Backends, Sql};
+use crate::backends::Backends;
 use crate::output;
-use ackord::{postgres::PostgresStore, sqlite::SqliteStore};
+use ackord::{StoreKind, postgres::PostgresStore, sqlite::SqliteStore};
 use anyhow::{Result, bail};
 
 #[derive(clap::Args)]
@@ -17,10 +17,10 @@ impl Migrate {
             tracing::info!("the store is up to date");
             return Ok(());
         }
-        let schema = match backends.sql() {
-            Some(Sql::Sqlite) => SqliteStore::schema(),
-            Some(Sql::Postgres) => PostgresStore::schema(),
-            None => bail!("only sqlite:// and postgres:// stores have a schema to print"),
+        let schema = match backends.store_kind()? {
+            StoreKind::Sqlite => SqliteStore::schema(),
+            StoreKind::Postgres => PostgresStore::schema(),
+            _ => bail!("only sqlite:// and postgres:// stores have a schema to print"),
         };
         output::verbatim(schema.as_bytes())
     }

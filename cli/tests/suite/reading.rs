@@ -90,3 +90,14 @@ async fn completions_know_the_commands() {
         assert!(script.contains("replay") && script.contains("until-idle"), "{shell}");
     }
 }
+
+#[tokio::test]
+async fn a_scheme_in_capitals_names_the_same_store() {
+    let mut site = Site::new();
+    site.store = site.store.replace("sqlite://", "SQLite://");
+    site.run("status").await.fails(1, "store.db\" does not exist");
+    assert!(site.ok("migrate --print").await.contains("CREATE TABLE"));
+    assert!(!site.path("store.db").exists());
+    site.ok("migrate").await;
+    assert!(site.path("store.db").exists());
+}

@@ -9,7 +9,7 @@ use ackord::alerts::{Elasticsearch, Endpoint, Webhook};
 use ackord::core::broker::Topology;
 use ackord::core::lifecycle::Rules;
 use ackord::core::message::{MAX_DELAY, check_consumer, check_name};
-use ackord::{Builder, Error, Exponential, Mailbox, Queue, RetryPolicy, Source};
+use ackord::{Builder, Error, Exponential, Mailbox, Queue, RetryPolicy, Source, StoreKind};
 use secrecy::{ExposeSecret, SecretString};
 use std::{collections::BTreeSet, net::Ipv4Addr, num::NonZeroU32, time::Duration};
 use toml::Spanned;
@@ -36,7 +36,8 @@ struct Resolver<'a> {
 
 pub(super) fn resolve(file: File, env: Env<'_>) -> Result<Config, Mistake> {
     let mut config = Config {
-        store: file.store.map(|url| backend(&url, env, check_store)).transpose()?,
+        // The rest of a store's URL is checked as it is opened.
+        store: file.store.map(|url| backend(&url, env, |url| StoreKind::of(url).map(drop))).transpose()?,
         broker: file.broker.map(|url| backend(&url, env, |url| ackord::broker(url).map(drop))).transpose()?,
         listen: file.listen.map_or((Ipv4Addr::LOCALHOST, PORT).into(), |listen| listen.0),
         grace: file.grace.map_or(GRACE, |grace| grace.0),
@@ -62,14 +63,6 @@ pub(super) fn resolve(file: File, env: Env<'_>) -> Result<Config, Mistake> {
 fn backend(url: &Spanned<Secret>, env: Env<'_>, check: fn(&str) -> Result<(), Error>) -> Result<SecretString, Mistake> {
     let text = reveal(url, env)?;
     check(text.expose_secret()).map(|()| text).map_err(|error| Mistake::at(url, error))
-}
-
-/// The rest of a store's URL is checked as it is opened.
-fn check_store(url: &str) -> Result<(), Error> {
-    match url.trim().split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
-        Some("sqlite" | "postgres" | "postgresql" | "redis" | "rediss") => Ok(()),
-        _ => Err(Error::config("expected a URL that starts with sqlite://, postgres://, redis:// or rediss://")),
-    }
 }
 
 fn check_access(config: &mut Config) -> Result<(), Mistake> {

@@ -96,7 +96,8 @@ async fn a_migration_that_was_cut_short_is_made_by_the_next_start() {
 #[tokio::test]
 async fn with_migration_off_the_printed_schema_must_be_applied_first() {
     let url = format!("{}?migrate=false", postgres_url().await);
-    assert_refused(&url, "ackord migrate").await;
+    let error = PostgresStore::connect(&url).await.unwrap_err();
+    assert!(matches!(error, Error::NotSetUp { .. }) && error.to_string().contains("ackord migrate"), "{error:?}");
     client(&url).await.batch_execute(&PostgresStore::schema()).await.unwrap();
     Lab::at(url).await.store.submit(&[message("a")]).await.unwrap();
 }

@@ -13,6 +13,12 @@ fn assert_refused(opened: Result<SqliteStore, Error>, cause: &str) {
     assert!(matches!(error, Error::Config { .. }) && error.to_string().contains(cause), "{error}");
 }
 
+#[track_caller]
+fn assert_not_set_up(opened: Result<SqliteStore, Error>, cause: &str) {
+    let error = opened.unwrap_err();
+    assert!(matches!(error, Error::NotSetUp { .. }) && error.to_string().contains(cause), "{error}");
+}
+
 #[tokio::test]
 async fn a_bad_url_or_file_is_refused_with_its_cause() {
     let folder = tempfile::tempdir().unwrap();
@@ -24,13 +30,13 @@ async fn a_bad_url_or_file_is_refused_with_its_cause() {
         (base.clone(), "it is a folder"),
         (format!("{base}/shop.db?mode=rwc"), "\"mode\" is not an option"),
         (format!("{base}/shop.db?migrate=perhaps"), "true or false"),
-        (format!("{base}/shop.db?migrate=false"), "does not exist"),
         ("sqlite://".into(), "path of a file"),
         ("sqlite://:memory:".into(), "path of a file"),
         ("shop.db".into(), "sqlite://PATH"),
     ] {
         assert_refused(SqliteStore::connect(url).await, cause);
     }
+    assert_not_set_up(SqliteStore::connect(format!("{base}/shop.db?migrate=false")).await, "does not exist");
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 
@@ -40,7 +46,7 @@ async fn without_migration_the_printed_schema_is_needed_and_enough() {
     let path = folder.path().join("shop.db");
     let url = format!("sqlite://{}?migrate=false", path.display());
     let db = Connection::open(&path).unwrap();
-    assert_refused(SqliteStore::connect(&url).await, "ackord migrate");
+    assert_not_set_up(SqliteStore::connect(&url).await, "ackord migrate");
 
     db.execute_batch(&SqliteStore::schema()).unwrap();
     SqliteStore::connect(&url).await.unwrap().submit(&[message("a")]).await.unwrap();
