@@ -2,7 +2,7 @@
 
 use crate::{Broker, Error, Message, Publisher};
 use ackord_core::broker::{IntoBroker, Link, Outcome};
-use ackord_core::message::KEY_HEADER;
+use ackord_core::message::{KEY_HEADER, PRIORITY_HEADER};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -88,6 +88,11 @@ const NO_OUTCOME: &str = "the broker client gave no outcome";
 pub(crate) fn to_wire(message: &mut Message) {
     if let Some(key) = &message.key {
         message.headers.insert(KEY_HEADER.into(), key.as_str().into());
+    }
+    // Keys and receipts both rely on a queue's order, and RabbitMQ 4's quorum queues always heed a native priority.
+    let keeps_its_place = message.headers.contains_key(KEY_HEADER) || !message.expect.is_empty();
+    if let Some(priority) = message.properties.priority.take_if(|_| keeps_its_place) {
+        message.headers.insert(PRIORITY_HEADER.into(), priority.to_string().into());
     }
     message.properties.correlation_id.get_or_insert_with(|| message.id.clone());
 }

@@ -35,6 +35,8 @@ struct Entries {
 pub(crate) enum Ending {
     /// The client reported all that it had received, and perhaps a fault.
     Reported(Result<(), Fault>),
+    /// The call was given up, for this reason, long after its last confirm. Every confirm that came has been read.
+    Stalled(String),
     /// The call was given up, for this reason. The client may hold returns that were never read.
     Abandoned(String),
 }
@@ -67,12 +69,12 @@ impl Ledger {
         let Entries { answers, unanswered, returns } = self.0.into_inner();
         // lapin hands each return to whichever confirm comes next. So while a confirm is missing, the return of an
         // acked message may be missing with it, unless every confirm that did come was read and carried none.
-        let no_return_is_missing = unanswered == 0 || (matches!(ending, Ending::Reported(_)) && returns.is_empty());
+        let no_return_is_missing = unanswered == 0 || (!matches!(ending, Ending::Abandoned(_)) && returns.is_empty());
         let unproven = match ending {
             Ending::Reported(Ok(())) => Outcome::Unknown("the broker sent no confirm".into()),
             Ending::Reported(Err(fault)) if fault.is_refusal() => Outcome::Suspect(fault.to_string()),
             Ending::Reported(Err(fault)) => Outcome::Unknown(format!("the connection to RabbitMQ failed: {fault}")),
-            Ending::Abandoned(reason) => Outcome::Unknown(reason),
+            Ending::Stalled(reason) | Ending::Abandoned(reason) => Outcome::Unknown(reason),
         };
         let decide = |(message, answer): (&&Message, _)| match (returns.get(&message.id), answer) {
             (Some(reason), _) => Outcome::Refused(format!("{reason}: {}", no_route(message))),
@@ -124,6 +126,15 @@ mod tests {
     #[test]
     fn acks_before_a_closed_channel_count_if_nothing_was_returned() {
         assert!(matches!(outcomes(two_of_three_acked(), refusal())[..], [Confirmed, Confirmed, Suspect(_)]));
+    }
+
+    #[test]
+    fn acks_beside_a_queue_that_never_confirms_count_if_nothing_was_returned() {
+        let stalled = || Ending::Stalled("late".into());
+        assert!(matches!(outcomes(two_of_three_acked(), stalled())[..], [Confirmed, Confirmed, Unknown(_)]));
+        let ledger = two_of_three_acked();
+        ledger.returned(Some("a"), 312, "NO_ROUTE");
+        assert!(matches!(outcomes(ledger, stalled())[..], [Refused(_), Unknown(_), Unknown(_)]));
     }
 
     #[test]

@@ -77,7 +77,7 @@ impl<C: Connection> AmqpPublisher<C> {
         let sent = tokio::select! {
             biased;
             sent = self.send(messages, ledger) => sent,
-            reason = self.vitals.watch(ledger, bytes) => return Ending::Abandoned(reason),
+            ending = self.vitals.watch(ledger, bytes) => return ending,
         };
         if let Err(fault) = &sent
             && !fault.is_refusal()

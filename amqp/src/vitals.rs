@@ -1,5 +1,6 @@
 //! Whether a publishing connection is working, blocked or dead.
 
+use crate::ledger::Ending;
 use crate::{Connection, Ledger};
 use ackord_core::broker::Link;
 use parking_lot::Mutex;
@@ -91,8 +92,8 @@ impl<C: Connection> Vitals<C> {
         }
     }
 
-    /// Watches a call that sends this many bytes. It returns only to give the call up, with the reason.
-    pub(crate) async fn watch(&self, ledger: &Ledger, bytes: usize) -> String {
+    /// Watches a call that sends this many bytes. It returns only to give the call up.
+    pub(crate) async fn watch(&self, ledger: &Ledger, bytes: usize) -> Ending {
         let mut most_in_flight = self.bytes_in_flight.fetch_add(bytes, Ordering::Relaxed) + bytes;
         let _in_flight = InFlight(&self.bytes_in_flight, bytes);
         let (mut unanswered, mut last_confirm) = (ledger.unanswered(), Instant::now());
@@ -106,13 +107,14 @@ impl<C: Connection> Vitals<C> {
             let deadline = self.patience + Duration::from_secs((most_in_flight / SLOWEST_RATE) as u64);
             let silence = last_confirm.elapsed();
             match self.link() {
-                Link::Closed(reason) => return reason,
-                Link::Blocked(reason) if silence > deadline => return reason,
+                Link::Closed(reason) if silence > PROBE_AFTER => return Ending::Stalled(reason),
+                Link::Closed(reason) => return Ending::Abandoned(reason),
+                Link::Blocked(reason) if silence > deadline => return Ending::Stalled(reason),
                 Link::Open if silence > deadline => {
                     let reason = format!("RabbitMQ sent no confirm for {} s", deadline.as_secs());
                     self.close(reason.clone());
                     self.connection.abort();
-                    return reason;
+                    return Ending::Stalled(reason);
                 }
                 Link::Open if silence > PROBE_AFTER => self.probe(),
                 _ => {}

@@ -5,7 +5,7 @@ use crate::{Queue, Value};
 use ackord_core::Cause;
 use ackord_core::broker::Delivery;
 use ackord_core::lifecycle::arrive_dead;
-use ackord_core::message::{InvalidMessage, KEY_HEADER, MAX_NAME, check_name};
+use ackord_core::message::{InvalidMessage, KEY_HEADER, MAX_NAME, PRIORITY_HEADER, check_name};
 use ackord_core::receipt::ReceiptRequest;
 use ackord_core::store::Arrival;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,6 +22,11 @@ pub(super) fn admit(engine: &Engine, queue: &Queue, delivery: Delivery) -> Arriv
     });
     if key.as_deref() == message.headers.get(KEY_HEADER).and_then(Value::as_str) && key.is_some() {
         message.headers.remove(KEY_HEADER);
+    }
+    let carried = message.headers.get(PRIORITY_HEADER).and_then(|value| value.as_str()?.parse().ok());
+    if carried.is_some() && message.properties.priority.is_none() {
+        message.properties.priority = carried;
+        message.headers.remove(PRIORITY_HEADER);
     }
     let request = ReceiptRequest::take(&mut message.headers, &message.id, &queue.consumer);
     message.receipt_request = request.filter(|request| check_name("id", &request.id).is_ok());

@@ -32,11 +32,13 @@ mod lost;
 mod order;
 mod outsider;
 mod plain_clients;
+mod priority;
 mod publishing;
 mod receipts;
 mod seen;
 mod setup;
 mod sources;
+mod stalls;
 mod timing;
 mod transactions;
 mod urls;
@@ -62,8 +64,10 @@ fn main() {
         harness::trials(),
         hostile::trials(),
         plain_clients::trials(),
+        priority::trials(),
         receipts::trials(),
         sources::trials(),
+        stalls::trials(),
         timing::trials(),
         transactions::trials(),
         urls::trials(),

@@ -6,7 +6,7 @@ use ackord_core::broker::{Broker, Link, Outcome};
 use ackord_core::{Message, async_trait};
 use std::time::Duration;
 
-/// Takes this many seconds over each confirm.
+/// Takes this many seconds over each confirm, and sends none for the queue `leaderless`.
 struct Slow<const SECONDS: u64>;
 
 #[async_trait]
@@ -51,9 +51,12 @@ impl<const SECONDS: u64> Channel for Slow<SECONDS> {
     }
 
     async fn publish(&mut self, messages: &[&Message], ledger: &Ledger) -> Result<(), Fault> {
-        for position in 0..messages.len() {
+        for (position, _) in messages.iter().enumerate().filter(|(_, message)| message.topic != "leaderless") {
             tokio::time::sleep(Duration::from_secs(SECONDS)).await;
             ledger.answer(position..=position, Answer::Ack);
+        }
+        if ledger.unanswered() > 0 {
+            std::future::pending::<()>().await;
         }
         Ok(())
     }
@@ -77,6 +80,13 @@ async fn an_overdue_confirm_is_unknown_and_closes_the_connection() {
     let reason = "RabbitMQ sent no confirm for 30 s".to_owned();
     assert_eq!(publish(&*publisher, &numbered("queue", 1)).await, [Outcome::Unknown(reason.clone())]);
     assert_eq!(publisher.link(), Link::Closed(reason));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_overdue_confirm_does_not_undo_the_others() {
+    let publisher = broker::<Slow<0>>(URL).publisher().await.unwrap();
+    let outcomes = publish(&*publisher, &["queue", "leaderless", "queue"].map(|topic| Message::new(topic, ""))).await;
+    assert!(matches!(outcomes[..], [Outcome::Confirmed, Outcome::Unknown(_), Outcome::Confirmed]), "{outcomes:?}");
 }
 
 #[tokio::test(start_paused = true)]

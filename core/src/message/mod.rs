@@ -15,6 +15,8 @@ use std::time::Duration;
 
 /// The header that carries a message's key on the wire.
 pub const KEY_HEADER: &str = "ackord-key";
+/// The header that carries the priority of a message that must keep its place in a queue.
+pub const PRIORITY_HEADER: &str = "ackord-priority";
 /// The W3C trace context headers. They describe a call, so they do not make one message differ from another.
 pub const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
 
@@ -161,7 +163,7 @@ impl Message {
         self
     }
 
-    /// Sets the priority.
+    /// Sets the priority. With a key or expected receipts it is only carried, and changes no order.
     #[must_use]
     pub fn priority(mut self, priority: u8) -> Self {
         self.properties.priority = Some(priority);
