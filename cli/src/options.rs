@@ -1,7 +1,7 @@
 //! Options that several commands share.
 
 use ackord::admin::Filter;
-use ackord::{Mailbox, Store};
+use ackord::{Mailbox, State, Store};
 use humantime::parse_duration;
 use std::time::Duration;
 
@@ -28,6 +28,18 @@ impl Which {
 pub async fn warn_if_unknown(store: &dyn Store, mailbox: &Mailbox) -> anyhow::Result<()> {
     if *mailbox != Mailbox::Outbox && !store.stats().await?.contains_key(mailbox) {
         tracing::warn!("the store holds nothing for {mailbox}; `ackord status` names its mailboxes");
+    }
+    Ok(())
+}
+
+/// Explains why no dead message was found, if the cause may be a forgotten `--inbox`.
+pub async fn point_to_dead(store: &dyn Store, searched: &Mailbox) -> anyhow::Result<()> {
+    if *searched == Mailbox::Outbox {
+        for (mailbox, stats) in store.stats().await? {
+            if let (Mailbox::Inbox(name), dead @ 1..) = (mailbox, stats.count(State::Dead)) {
+                tracing::info!("{dead} dead in the inbox {name}; use --inbox {name}");
+            }
+        }
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `replay` and `discard`.
 
-use crate::options::{Filters, Which, warn_if_unknown};
+use crate::options::{Filters, Which, point_to_dead, warn_if_unknown};
 use crate::output::{self, progress, text};
 use crate::{Backends, signals};
 use ackord::State;
@@ -102,6 +102,9 @@ impl Selection {
         tracing::info!("{count} {}{done}", if self.dry_run { "would be " } else { "" });
         if report.done.is_empty() {
             warn_if_unknown(&*store, &mailbox).await?;
+            if self.all && report.skipped.is_empty() {
+                point_to_dead(&*store, &mailbox).await?;
+            }
         }
         ensure!(!is_stopped(), "stopped by a signal, after {count}");
         refuse(&failures, done)?;

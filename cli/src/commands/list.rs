@@ -1,5 +1,5 @@
 use crate::Backends;
-use crate::options::{Filters, Which, warn_if_unknown};
+use crate::options::{Filters, Which, point_to_dead, warn_if_unknown};
 use crate::output::{self, text};
 use ackord::State;
 use ackord::admin::{Filter, Summary};
@@ -49,7 +49,12 @@ impl List {
             let page = store.list(&mailbox, &filter).await?;
             let rows = page.iter().map(Row::from);
             match page.last() {
-                None if filter.after.is_none() => return warn_if_unknown(&*store, &mailbox).await,
+                None if filter.after.is_none() => {
+                    if self.state == Some(State::Dead) {
+                        point_to_dead(&*store, &mailbox).await?;
+                    }
+                    return warn_if_unknown(&*store, &mailbox).await;
+                }
                 None => break,
                 Some(last) => filter.after = Some(last.seq),
             }

@@ -5,6 +5,7 @@ mod acting;
 mod bad_input;
 mod checking;
 mod dead_letters;
+mod hints;
 mod line_format;
 mod reading;
 mod receiving;

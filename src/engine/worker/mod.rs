@@ -60,6 +60,8 @@ pub(super) struct Worker {
     outages: u32,
     paused_until: Option<Instant>,
     next_renewal: Instant,
+    /// The time before which no other failed attempt is logged.
+    next_warning: Instant,
 }
 
 /// Nothing else starts from when a suspect's attempt does until its outcome is in the store.
@@ -93,6 +95,7 @@ impl Worker {
             outages: 0,
             paused_until: None,
             next_renewal: Instant::now(),
+            next_warning: Instant::now(),
         };
         (worker, Offers(offers))
     }

@@ -5,11 +5,15 @@ use super::desk::Offer;
 use super::{Isolation, Verdict, Worker};
 use crate::health::Part;
 use crate::{Failure, State};
+use ackord_core::Progress;
 use ackord_core::lifecycle::{CRASHES_BEFORE_ISOLATION, Event, Next};
 use ackord_core::store::{Change, Claimed, Token};
 use std::collections::BTreeSet;
 use std::time::Duration;
 use tokio::time::Instant;
+
+/// A backlog that fails is logged no more often than this.
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Worker {
     pub(super) fn offered(&mut self, offer: Offer) {
@@ -117,7 +121,22 @@ impl Worker {
         }
     }
 
+    /// Outages and deaths are logged elsewhere. Without this, the retries between them would pass in silence.
+    fn warn_of_first_failure(&mut self, claimed: &Claimed, new: &Progress) {
+        if claimed.progress.attempts == 0 && new.state == State::Returned && Instant::now() >= self.next_warning {
+            self.next_warning = Instant::now() + WARNING_INTERVAL;
+            tracing::warn!(
+                mailbox = ?self.desk.mailbox.to_string(),
+                id = ?claimed.message.id,
+                topic = ?claimed.message.topic,
+                error = ?new.error.as_deref().unwrap_or_default(),
+                "a message's first attempt failed; it will be retried"
+            );
+        }
+    }
+
     fn record(&mut self, mut claimed: Claimed, change: Change) {
+        self.warn_of_first_failure(&claimed, &change.step.progress);
         let (was, next) = (claimed.progress.state, change.step.next);
         let stirs = next != Next::Keep && (claimed.message.key.is_some() || next != Next::Finish);
         let kept = (next == Next::Keep).then(|| {
