@@ -166,14 +166,20 @@ fn explain(text: &str, error: &serde_json::Error) -> String {
     if text.contains('\0') {
         return format!("it has a NUL byte, so {NOT_UTF8}");
     }
-    let fields: BTreeMap<String, serde_json::Value> = serde_json::from_str(text).unwrap_or_default();
-    let misfit = fields.into_iter().find_map(|(name, value)| {
-        let mut alone = serde_json::json!({ "topic": "" });
-        alone[&name] = value;
-        Line::deserialize(alone).err().map(|error| format!("the field {name:?}: {error}"))
-    });
-    misfit.unwrap_or_else(|| {
+    misfit(text).unwrap_or_else(|| {
         let reason = error.to_string().replace(" at line 1 ", " at ");
         format!("{reason}; each line must be one whole JSON object, with a topic and a body")
+    })
+}
+
+/// If `text` is a JSON object with a value that does not suit its field, names the field and says why.
+pub fn misfit(text: &str) -> Option<String> {
+    let fields: BTreeMap<String, serde_json::Value> = serde_json::from_str(text).ok()?;
+    fields.into_iter().find_map(|(name, value)| {
+        let mut alone = serde_json::json!({ "topic": "" });
+        alone[&name] = value;
+        let error = Line::deserialize(alone).err()?;
+        let cure = if name == "body" { r#"; a JSON body goes as text, as in "body": "{\"a\": 1}""# } else { "" };
+        Some(format!("the field {name:?}: {error}{cure}"))
     })
 }

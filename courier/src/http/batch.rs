@@ -1,11 +1,13 @@
 //! Reads a request as messages: one object, an array of them, or JSON Lines.
 
 use super::refusal::Refusal;
+use ackord::Message;
 use ackord::core::message::{TRACE_HEADERS, check_name};
-use ackord::{Message, line::Line};
+use ackord::line::{Line, misfit};
 use axum::http::HeaderMap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde::de::{Deserializer, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, SeqAccess, Visitor};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use std::{fmt, io::Read};
 
@@ -13,6 +15,8 @@ use std::{fmt, io::Read};
 const MAX_MESSAGES: usize = 10_000;
 /// What W3C Trace Context asks a service to pass on.
 const MAX_TRACE: usize = 512;
+/// How much of a malformed request is read again to find the field at fault. Parsed, it takes far more memory.
+const MAX_EXPLAINED: usize = 1 << 20;
 
 pub fn read(headers: &HeaderMap, body: &[u8]) -> Result<Vec<Message>, Refusal> {
     let key = idempotency_key(headers)?;
@@ -68,12 +72,25 @@ fn parse(body: &[u8]) -> Result<Vec<Line>, Refusal> {
         Some('[') => json.deserialize_seq(Array).and_then(|lines| json.end().map(|()| lines)),
         Some(_) => json.into_iter().take(MAX_MESSAGES + 1).collect(),
     };
-    match lines.map_err(|error| Refusal::bad(error.to_string()))? {
+    match lines.map_err(|error| Refusal::bad(explain(&text, &error)))? {
         lines if lines.len() > MAX_MESSAGES => {
             Err(Refusal::too_large(format!("the request is over the limit of {MAX_MESSAGES} messages")))
         }
         lines => Ok(lines),
     }
+}
+
+/// Says why `text` is not messages. The parser's own words give a place, but neither the field nor the cure.
+fn explain(text: &str, error: &serde_json::Error) -> String {
+    let start = &text[..text.floor_char_boundary(MAX_EXPLAINED)];
+    let values = serde_json::Deserializer::from_str(start).into_iter().map_while(Result::ok);
+    let messages = values.flat_map(|value| if let Value::Array(items) = value { items } else { vec![value] });
+    let first_bad = messages.zip(1..).find(|(message, _)| Line::deserialize(message).is_err());
+    first_bad
+        .and_then(|(message, number)| Some(format!("message {number}: {}", misfit(&message.to_string())?)))
+        .unwrap_or_else(|| {
+            format!(r#"{error}; a message is a JSON object such as {{"topic": "NAME", "body": "TEXT"}}"#)
+        })
 }
 
 /// Keeps one more than the limit at most: parsed, a tiny message takes far more memory than its text.
