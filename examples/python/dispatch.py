@@ -17,7 +17,7 @@ def assign_rider(message_id: str, order: int, dish: str) -> None:
     # A delivery can be repeated, and its id is what tells.
     with psycopg.connect(DATABASE) as db:
         inserted = db.execute(
-            "INSERT INTO dispatches VALUES (%s, %s) ON CONFLICT DO NOTHING",
+            "INSERT INTO riders VALUES (%s, %s) ON CONFLICT DO NOTHING",
             [message_id, order],
         ).rowcount
     if inserted:
@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8080)
     with psycopg.connect(DATABASE) as db:
         db.execute(
-            "CREATE TABLE IF NOT EXISTS dispatches"
+            "CREATE TABLE IF NOT EXISTS riders"
             " (message_id text PRIMARY KEY, order_id bigint)"
         )
     with ThreadingHTTPServer(("127.0.0.1", parser.parse_args().port), Endpoint) as http:

@@ -10,10 +10,11 @@ from psycopg.types.json import Jsonb
 def place(db: psycopg.Connection, dish: str, *, declined: bool) -> None:
     with db.transaction():
         [(order,)] = db.execute(
-            "INSERT INTO orders (dish) VALUES (%s) RETURNING id", [dish]
+            "INSERT INTO pizzas (dish) VALUES (%s) RETURNING id", [dish]
         )
         db.execute(
-            "SELECT ackord.enqueue('order.placed', %s, exchange => 'orders', key => %s)",
+            "SELECT ackord.enqueue('order.placed', %s,"
+            " exchange => 'pizzeria', key => %s)",
             [Jsonb({"order": order, "dish": dish}), str(order)],
         )
         if declined:
@@ -27,7 +28,7 @@ def main() -> None:
     parser.add_argument("--declined", action="store_true", help="the payment fails")
     args = parser.parse_args()
     with psycopg.connect(os.environ["ACKORD_STORE"], autocommit=True) as db:
-        db.execute("CREATE TABLE IF NOT EXISTS orders (id bigserial, dish text)")
+        db.execute("CREATE TABLE IF NOT EXISTS pizzas (id bigserial, dish text)")
         place(db, args.dish, declined=args.declined)
 
 

@@ -170,7 +170,7 @@ async fn the_python_example_dispatches_the_orders_that_commit() {
     service.process.terminate();
     assert!(service.process.wait(LIMIT).await.success(), "{}", service.output());
     let stats = site.open().await.stats().await.unwrap();
-    for mailbox in [Mailbox::Outbox, Mailbox::inbox("dispatch")] {
+    for mailbox in [Mailbox::Outbox, Mailbox::inbox("pizzeria.riders")] {
         assert_eq!(stats[&mailbox].counts, [(State::Confirmed, 1)].into(), "{mailbox}");
     }
     assert_eq!(dispatch.output().matches("has a rider").count(), 1);
