@@ -230,10 +230,11 @@ pub fn waiting(stats: &Stats) -> u64 {
 ///
 /// A running [`Ackord`](crate::Ackord) does this for its own mailboxes. Call it for an inbox that only `first_time` fills.
 pub async fn prune(store: &dyn Store, mailbox: &Mailbox, what: Prune, age: Duration) -> Result<usize, Error> {
-    let mut total = 0;
+    let (mut total, began) = (0, Instant::now());
     loop {
         let started = Instant::now();
-        match store.prune(mailbox, what, age, 1000).await? {
+        // The age grows, so that steady traffic cannot keep it going for ever.
+        match store.prune(mailbox, what, age.saturating_add(started - began), 1000).await? {
             0 => return Ok(total),
             count => total += count,
         }

@@ -1,7 +1,7 @@
 //! Cases that random schedules seldom or never meet, each set up exactly.
 
 use crate::world::{Embedded, Host, SimStore, StoreTrouble, World, ms, on_paused_time, secs};
-use ackord::admin::Filter;
+use ackord::admin::{Filter, Prune, prune};
 use ackord::core::Progress;
 use ackord::core::lifecycle::{Event, Rules, step};
 use ackord::core::store::{Change, Stored};
@@ -97,4 +97,30 @@ fn a_restored_store_gives_a_new_death_a_new_alert_id() {
         })
     });
     assert_ne!(lost, new);
+}
+
+#[test]
+fn a_clean_up_ends_although_more_messages_keep_growing_old() {
+    on_paused_time(async {
+        let world = World::new(0, 50);
+        let scene = Scene { host: Host::new(&world, "p"), store: SimStore::new(&world, "depot"), ..Scene::new(0) };
+        let traffic = async {
+            for id in 0.. {
+                let Stored::New(entry) = scene.receive(&id.to_string(), None).await else { panic!("a repeat") };
+                let done = Event::Succeeded { expect: &[], at: Default::default() };
+                let change = Change::new(entry.token, step(&entry.progress, done, &Rules::default(), 0.0).unwrap());
+                scene.store.memory.settle(&scene.inbox, &[change]).await.unwrap();
+                sleep(ms(1)).await;
+            }
+        };
+        let cleaning = async {
+            sleep(secs(2)).await;
+            prune(&scene.store.client(&scene.host), &scene.inbox, Prune::Messages, secs(1)).await.unwrap()
+        };
+        tokio::select! {
+            () = traffic => unreachable!(),
+            () = sleep(secs(10)) => panic!("the clean-up did not end"),
+            pruned = cleaning => assert!((1000..1100).contains(&pruned), "{pruned}"),
+        }
+    });
 }
