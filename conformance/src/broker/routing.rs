@@ -133,8 +133,7 @@ pub(super) async fn declaring_only_looks_for_a_queue_that_must_exist(f: &Fixture
 /// A broker may decline to say, but then it does so for what is there and for what is not.
 pub(super) async fn looking_for_a_place_tells_the_truth_and_changes_nothing(f: &Fixture) {
     let mut consumer = f.subscribe(&f.queue("queue", &["order"])).await;
-    let kinds: [(fn(String) -> Place, _); 2] = [(Place::Queue, "queue"), (Place::Exchange, "exchange")];
-    for (place, name) in kinds {
+    for (place, name) in [Place::Queue, Place::Exchange].into_iter().zip(["queue", "exchange"]) {
         let mut answers = Vec::new();
         for name in [name, "missing", "missing"] {
             answers.push(f.broker.exists(&place(f.name(name))).await.unwrap());
