@@ -196,7 +196,7 @@ impl<'a> Operation<'a> {
         let entries = self.store.peek(&self.mailbox, &ids).await?;
         let (mut chosen, mut changes) = (Vec::new(), Vec::new());
         for ((id, created), entry) in messages.into_iter().zip(entries) {
-            let is_old = Duration::try_from(now.duration_since(created)).is_ok_and(|age| age >= self.rules.retention);
+            let is_old = ackord_core::age(created, now) >= self.rules.retention;
             match entry.and_then(|entry| Some((step(&entry.progress, event, &self.rules, 0.0)?, entry))) {
                 None => report.skipped.push((id, Skip::NotDead)),
                 Some((_, entry)) if is_guarded && is_old && entry.progress.may_have_arrived() => {

@@ -13,6 +13,7 @@ mod progress;
 pub mod receipt;
 pub mod retry;
 pub mod store;
+mod time;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
@@ -23,3 +24,4 @@ pub use mailbox::Mailbox;
 pub use message::Message;
 pub use progress::{Cause, Detail, Progress, State};
 pub use secrecy::{ExposeSecret, SecretString};
+pub use time::age;

@@ -247,7 +247,7 @@ fn revive(progress: &mut Progress) -> Next {
 fn resend(progress: &mut Progress, now: Timestamp, rules: &Rules) -> Next {
     let detail = &progress.detail;
     // A consumer that has handled the message must still know its id when the copy comes, which can take a while too.
-    let age = detail.first_sent.or(detail.sent).and_then(|first| Duration::try_from(now.duration_since(first)).ok());
+    let age = detail.first_sent.or(detail.sent).map(|first| crate::age(first, now));
     let is_too_old = age >= Some(rules.retention / 2);
     let why = if is_too_old { ", and it is too old to send again safely" } else { "" };
     progress.error = Some(format!("no receipt from {}{why}", detail.awaited().collect::<Vec<_>>().join(", ")));

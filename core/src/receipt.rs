@@ -136,9 +136,7 @@ pub fn review<'a>(
     if detail.awaited().any(|consumer| Some(heard(consumer).answered) > detail.sent) {
         return Review::Resend;
     }
-    let is_silent = |consumer: &&str| {
-        Duration::try_from(now.duration_since(heard(consumer).at)).is_ok_and(|silence| silence >= timeout)
-    };
+    let is_silent = |consumer: &&str| crate::age(heard(consumer).at, now) >= timeout;
     let silent: Vec<_> = detail.awaited().filter(is_silent).collect();
     if silent.is_empty() { Review::Wait } else { Review::Probe(silent) }
 }

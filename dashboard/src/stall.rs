@@ -1,8 +1,8 @@
 //! Works out why a mailbox's messages wait. The process that serves it may be another, so the store is the witness.
 
-use crate::text::age;
 use ackord::admin::{Filter, Overview, Record, Stats};
 use ackord::core::Timestamp;
+use ackord::core::age;
 use ackord::{Error, Mailbox, State, Store};
 use std::time::Duration;
 

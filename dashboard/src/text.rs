@@ -1,7 +1,7 @@
 //! Users' text, numbers and times, as people read them.
 
 use ackord::Mailbox;
-use ackord::core::Timestamp;
+use ackord::core::{Timestamp, age};
 use maud::{Markup, html};
 use std::time::Duration;
 
@@ -61,11 +61,6 @@ pub(crate) fn span(span: Duration) -> String {
         seconds @ ..86400 => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
         seconds => format!("{} d {} h", seconds / 86400, seconds % 86400 / 3600),
     }
-}
-
-/// How long before `now` it was, or zero if it is yet to come.
-pub(crate) fn age(at: Timestamp, now: Timestamp) -> Duration {
-    Duration::try_from(now.duration_since(at)).unwrap_or_default()
 }
 
 pub(crate) fn clock(at: Timestamp) -> String {

@@ -3,7 +3,7 @@
 use super::{Engine, intake::Intake, worker::Desk};
 use crate::admin::{Prune, prune};
 use crate::{Error, Mailbox};
-use ackord_core::Timestamp;
+use ackord_core::{Timestamp, age};
 use std::{sync::Arc, time::Duration};
 
 /// Receipts and alerts are safe to repeat, so their ids need not be kept for long.
@@ -42,7 +42,7 @@ pub(super) async fn after_a_short_run(Desk { engine, mailbox, .. }: &Desk) {
     let cleaning = async {
         let mark = format!("caught-up:{mailbox}");
         let (now, earlier) = (store.now().await?, store.raise(&mark, Timestamp::UNIX_EPOCH).await?);
-        let gap = Duration::try_from(now.duration_since(earlier)).unwrap_or_default();
+        let gap = age(earlier, now);
         if gap < retention.min(REDELIVERY) {
             return Ok(0);
         }

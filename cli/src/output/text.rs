@@ -52,7 +52,7 @@ pub fn span(duration: Duration) -> String {
 
 /// How long before `now` something happened.
 pub fn age(then: Timestamp, now: Timestamp) -> String {
-    span(now.duration_since(then).try_into().unwrap_or_default())
+    span(ackord::core::age(then, now))
 }
 
 /// A time in UTC, to the millisecond.

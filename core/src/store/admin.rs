@@ -89,7 +89,7 @@ impl Default for Filter {
 impl Filter {
     /// Whether `message` passes at the time `now`, for stores that have no query language.
     pub fn passes(&self, message: &Summary, now: Timestamp) -> bool {
-        let age = Duration::try_from(now.duration_since(message.created)).unwrap_or_default();
+        let age = crate::age(message.created, now);
         let error = message.progress.error.as_deref();
         self.state.is_none_or(|state| state == message.progress.state)
             && self.topic.as_ref().is_none_or(|topic| *topic == message.topic)

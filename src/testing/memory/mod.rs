@@ -3,6 +3,7 @@
 mod admin;
 mod table;
 
+use ackord_core::age;
 use ackord_core::broker::Limit;
 use ackord_core::store::{Arrival, Change, Claimed, Coordinator, DedupStore, MailboxStore, Prune, Stored, Token};
 use ackord_core::{Error, Mailbox, Message, Timestamp, async_trait};
@@ -194,9 +195,4 @@ impl Coordinator for MemoryStore {
 
 fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
-}
-
-/// The time from `from` to `to`, or zero if `to` comes first.
-fn age(from: Timestamp, to: Timestamp) -> Duration {
-    to.duration_since(from).try_into().unwrap_or_default()
 }
