@@ -12,6 +12,7 @@ mod intake;
 mod receipts;
 mod relay;
 mod running;
+mod stalls;
 mod worker;
 
 pub(crate) use running::{Plan, Running, start};

@@ -138,14 +138,15 @@ impl Running {
         };
         let are_quiet =
             || self.intakes.iter().all(|intake| intake.is_quiet(quiet)) && self.receipts.iter().all(hears_no_receipts);
-        if !are_quiet() {
+        // Receipts and alerts go to others, who may never come back: one try at each is enough.
+        let is_errand = |desk: &Desk| matches!(desk.mailbox, Mailbox::ReceiptsOut | Mailbox::Alerts(_));
+        if !are_quiet() || self.desks.iter().any(|desk| desk.has_work_in_hand() && !is_errand(desk)) {
             return false;
         }
         let untried = Filter { state: Some(State::Pending), limit: 1, ..Filter::default() };
         for desk in &self.desks {
             let busy = match self.engine.store.busy(&desk.mailbox).await {
-                // Receipts and alerts go to others, who may never come back: one try at each is enough.
-                Ok(true) if matches!(desk.mailbox, Mailbox::ReceiptsOut | Mailbox::Alerts(_)) => {
+                Ok(true) if is_errand(desk) => {
                     self.engine.store.list(&desk.mailbox, &untried).await.map(|found| !found.is_empty())
                 }
                 busy => busy,

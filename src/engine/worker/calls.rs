@@ -63,11 +63,8 @@ impl Desk {
         }
     }
 
-    /// Waits for work. `rest` comes first, so that a store which keeps waking for nothing is not hammered.
-    pub(super) async fn wait(self: Arc<Self>, rest: Duration) {
-        if !rest.is_zero() {
-            tokio::time::sleep(rest).await;
-        }
+    /// Waits for work.
+    pub(super) async fn wait(self: Arc<Self>) {
         if let Err(error) = self.engine.store.wait(&self.mailbox).await {
             self.heed::<()>(std::future::ready(Err(error)), 2).await;
         }

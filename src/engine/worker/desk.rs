@@ -17,12 +17,18 @@ pub(in crate::engine) struct Desk {
     pub meters: Meters,
     /// How many deliveries the worker would take straight from the intake.
     pub(super) room: AtomicUsize,
+    /// How many messages the worker has in hand.
+    pub(super) held: AtomicUsize,
 }
 
 impl Desk {
     pub fn new(engine: Arc<Engine>, mailbox: Mailbox, retry: Arc<dyn RetryPolicy>) -> Self {
         let rules = Rules { retry, ..engine.settings.rules.clone() };
-        Self { meters: Meters::new(&mailbox), engine, mailbox, rules, room: AtomicUsize::new(0) }
+        Self { meters: Meters::new(&mailbox), engine, mailbox, rules, room: 0.into(), held: 0.into() }
+    }
+
+    pub fn has_work_in_hand(&self) -> bool {
+        self.held.load(Relaxed) > 0
     }
 
     /// Takes room for `count` deliveries if there is that much, so that they can be stored already leased.

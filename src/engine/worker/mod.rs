@@ -28,7 +28,7 @@ use tokio::time::{Instant, sleep_until};
 
 /// A worker claims no more once it holds this many bytes.
 const MOST_BYTES: usize = 24 << 20;
-const CLAIM: Limit = Limit { messages: 1000, bytes: 4 << 20 };
+const CLAIM: Limit = Limit { messages: 2000, bytes: 4 << 20 };
 
 pub(super) struct Worker {
     desk: Arc<Desk>,
@@ -54,6 +54,7 @@ pub(super) struct Worker {
 
     /// Whether a claim might find something.
     may_have_work: bool,
+    last_claim: Instant,
     empty_claims: u32,
     store_failures: u32,
     /// Attempts in a row that met only an outage, and the time before which no other starts.
@@ -90,6 +91,7 @@ impl Worker {
             is_renewing: false,
             isolation: Isolation::Off,
             may_have_work: true,
+            last_claim: Instant::now(),
             empty_claims: 0,
             store_failures: 0,
             outages: 0,
@@ -117,17 +119,19 @@ impl Worker {
             self.start_renewal();
             let is_caught_up = !is_stopping && !self.may_have_work;
             self.desk.room.store(if is_caught_up { self.room() } else { 0 }, Relaxed);
+            self.desk.held.store(self.leases.len(), Relaxed);
+            let mut resting = None;
             if !is_caught_up || self.claiming.is_some() {
                 woken = None;
             } else if woken.is_none() {
-                let rest = Duration::from_millis(self.empty_claims.saturating_sub(1).min(50).into());
-                woken = Some(self.desk.clone().wait(rest).boxed());
+                resting = Some(self.last_claim + self.rest()).filter(|until| *until > Instant::now());
+                woken = resting.is_none().then(|| self.desk.clone().wait().boxed());
             }
             if is_stopping && self.calls.is_empty() && self.offers.is_none() {
                 return;
             }
             let renewal = (self.leases.len() > 0 && !self.is_renewing).then_some(self.next_renewal);
-            let ring = [renewal, self.paused_until].into_iter().flatten().min();
+            let ring = [renewal, resting, self.paused_until].into_iter().flatten().min();
             if let Some(ring) = ring.filter(|ring| *ring != alarm.deadline()) {
                 alarm.as_mut().reset(ring);
             }
@@ -159,6 +163,14 @@ impl Worker {
     fn room(&self) -> usize {
         let taken = self.leases.len() + self.claiming.unwrap_or(0);
         if self.leases.bytes() >= MOST_BYTES { 0 } else { self.pace.window().saturating_sub(taken) }
+    }
+
+    /// How long after a claim to ask the store for a wake-up. Wake-ups that came to nothing put it off. So do messages
+    /// in hand: the store would have to look past them, and settling them may well lead to a claim first.
+    fn rest(&self) -> Duration {
+        let held = self.leases.len() as u64;
+        let millis = u64::from(self.empty_claims.saturating_sub(1)) + held.min(3) + held / 25;
+        Duration::from_millis(millis.min(50))
     }
 
     fn start_claim(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// The most messages that a worker holds, unless it runs more than half as many at once.
+/// The most messages that a worker of unknown speed holds, unless it runs more than half as many at once.
 const MOST: usize = 4096;
 /// A worker holds about as much as it gets through in this time, and leaves the rest to other processes.
 const HORIZON: Duration = Duration::from_millis(500);
@@ -46,7 +46,7 @@ impl Pace {
     pub fn observe(&mut self, count: usize, held_for: Duration, held: usize) {
         if held_for > HORIZON {
             self.window = self.window.saturating_sub(count.div_ceil(2));
-        } else if held >= self.window / 2 {
+        } else if held >= self.window / 4 {
             self.window = self.window.saturating_add(count);
         }
         self.window = self.window.clamp(self.bounds.0, self.bounds.1);

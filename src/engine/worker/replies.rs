@@ -24,7 +24,7 @@ impl Worker {
     pub(super) fn hear(&mut self, reply: Reply) {
         match reply {
             Reply::Claimed { found, limit, asked } => {
-                self.claiming = None;
+                (self.claiming, self.last_claim) = (None, Instant::now());
                 let Some(found) = self.count_failures(found) else { return self.may_have_work = true };
                 let bytes: usize = found.iter().map(|claimed| claimed.message.body.len()).sum();
                 self.may_have_work |= found.len() >= limit.messages || bytes >= limit.bytes;
