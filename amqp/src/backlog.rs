@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 /// Several batches' worth, so that the socket is read while one is stored.
-const CAPACITY: usize = 32 << 20;
+const CAPACITY: usize = 8 << 20;
 
 /// The bytes that one connection has read and its subscriber has not taken.
 ///

@@ -170,7 +170,7 @@ impl Topology {
             ttl: None,
             max_length: None,
             dead_letter_queue,
-            prefetch: 1000,
+            prefetch: 2000,
         }
     }
 }

@@ -33,6 +33,9 @@ pub(super) struct Intake {
     dead: Mutex<Option<Feed>>,
 }
 
+/// An intake has ended its own term, having gone a whole lease without a subscription.
+struct Resigned;
+
 /// The course of one subscription.
 #[derive(Clone, Copy)]
 struct Feed {
@@ -102,7 +105,7 @@ impl Intake {
             let mut rest = poll;
             if !leads {
                 engine.unless_stopped(self.stand_by()).await;
-            } else if self.serve(&offers, is_taking_over).await.is_some() {
+            } else if let Some(Resigned) = self.serve(&offers, is_taking_over).await {
                 // Another process may reach the broker, and gets time to take over. If this fails, the lease runs out.
                 let _ = self.lead(Duration::ZERO).await;
                 rest *= 3;
@@ -120,8 +123,8 @@ impl Intake {
         }
     }
 
-    /// One term as the active intake. It gives `Some` if it ended for want of a subscription.
-    async fn serve(&self, offers: &Offers, is_taking_over: bool) -> Option<()> {
+    /// One term as the active intake.
+    async fn serve(&self, offers: &Offers, is_taking_over: bool) -> Option<Resigned> {
         let engine = &self.desk.engine;
         let ending = engine.stop.child_token();
         let taking = async {

@@ -1,6 +1,6 @@
 //! The active intake's two subscriptions: to the queue, and to its dead letters.
 
-use super::{CAUGHT_UP, Feed, Intake};
+use super::{CAUGHT_UP, Feed, Intake, Resigned};
 use crate::Mailbox;
 use crate::engine::worker::Offers;
 use crate::engine::{receipts, unless};
@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 const LOOK_FOR_DEAD_LETTERS: Duration = Duration::from_secs(60);
 
 impl Intake {
-    /// Gives `None` when the term ends, and `Some` once it has gone a whole lease without a subscription.
-    pub(super) async fn take_live(&self, offers: &Offers, ending: &CancellationToken) -> Option<()> {
+    /// Subscribes again and again, until the term ends.
+    pub(super) async fn take_live(&self, offers: &Offers, ending: &CancellationToken) -> Option<Resigned> {
         let engine = &self.desk.engine;
         let (mut failures, mut unsubscribed) = (0_u32, Instant::now());
         loop {
@@ -33,7 +33,7 @@ impl Intake {
             }
             self.greeted.cancel();
             if unsubscribed.elapsed() >= engine.settings.lease {
-                return Some(());
+                return Some(Resigned);
             }
             failures = failures.saturating_add(1);
             unless(ending, engine.back_off(failures)).await?;
@@ -73,7 +73,7 @@ impl Intake {
         let (engine, mailbox) = (&self.desk.engine, &self.desk.mailbox);
         let feed = if part == Part::Intake { &self.live } else { &self.dead };
         // With half of the prefetch in a batch, the broker sends the next while this one is stored.
-        let limit = Limit { messages: usize::from(self.queue.topology.prefetch).div_ceil(2), bytes: 8 << 20 };
+        let limit = Limit { messages: usize::from(self.queue.topology.prefetch).div_ceil(2), bytes: 2 << 20 };
         engine.monitor.clear(mailbox, part);
         let failure = async {
             loop {
