@@ -1,6 +1,6 @@
 //! Adds batches of messages, in the store's own transactions.
 
-use crate::call::{Arg, Call, Columns, micros};
+use crate::call::{Arg, Call, Columns, micros, only};
 use crate::database::{Database, Session, until_unraced};
 use crate::enqueue::Held;
 use ackord_core::store::{Arrival, Entry, Stored, Token};
@@ -27,10 +27,7 @@ pub(crate) async fn store(
     let up_to_last_dead = distinct.iter().rposition(|arrival| arrival.dead.is_some()).map_or(0, |last| last + 1);
     let dead: Vec<_> = distinct[..up_to_last_dead].iter().map(|arrival| arrival.dead.as_ref()).collect();
     let how = [Arg::mailbox(mailbox), Arg::Bool(true), Arg::span(lease)];
-    let rows = database.run(append(how, &messages, Vec::new(), &dead)).await?;
-
-    let mut found =
-        rows.iter().zip(distinct).map(|(row, arrival)| found(row, arrival)).collect::<Result<Vec<_>, _>>()?;
+    let mut found = found(&database.one(append(how, &messages, Vec::new(), &dead)).await?, &distinct)?;
     let mut next = |place: usize| {
         let slot = found.get_mut(place)?;
         let again = if let Stored::New(entry) = slot { Stored::Open(entry.clone()) } else { slot.clone() };
@@ -40,15 +37,29 @@ pub(crate) async fn store(
     stored.ok_or_else(|| Error::config("ackord.append did not answer for every message"))
 }
 
-fn found(row: &Row, arrival: &Arrival) -> Result<Stored, Error> {
-    let entry =
-        |progress| Ok(Entry { token: Token { seq: row.at(1)?, version: row.at(2)? }, progress, leased: row.at(3)? });
-    match row.at(0)? {
-        "new" => entry(arrival.dead.clone().unwrap_or_default()).map(Stored::New),
-        "open" => entry(row.progress(4, Progress::default)?).map(Stored::Open),
-        "discarded" => Ok(Stored::Discarded),
-        _ => Ok(Stored::Finished),
-    }
+/// What `ackord.append` found for each arrival, for as many as it has answered.
+fn found(row: &Row, arrivals: &[&Arrival]) -> Result<Vec<Stored>, Error> {
+    let mut held = held(row)?;
+    let mut new = row.array(0)?.into_iter().zip(row.array::<bool>(1)?);
+    let outcome = |arrival: &&Arrival| {
+        held.remove(&*arrival.message.id).or_else(|| {
+            let ((seq, leased), progress) = (new.next()?, arrival.dead.clone().unwrap_or_default());
+            Some(Stored::New(Entry { token: Token { seq, version: leased.into() }, progress, leased }))
+        })
+    };
+    Ok(arrivals.iter().map_while(outcome).collect())
+}
+
+/// The messages whose ids were not new.
+fn held(row: &Row) -> Result<HashMap<&str, Stored>, Error> {
+    let closed = row.array::<&str>(2)?.into_iter().zip(row.array(3)?);
+    let mut held: HashMap<_, _> =
+        closed.map(|(id, discarded)| (id, if discarded { Stored::Discarded } else { Stored::Finished })).collect();
+    let tokens = row.array(5)?.into_iter().zip(row.array(6)?).map(|(seq, version)| Token { seq, version });
+    let entries = tokens.zip(row.array(7)?).zip(row.progresses(8)?);
+    let open = entries.map(|((token, leased), progress)| Stored::Open(Entry { token, progress, leased }));
+    held.extend(row.array::<&str>(4)?.into_iter().zip(open));
+    Ok(held)
 }
 
 pub(crate) async fn submit(database: &Database, messages: &[Message]) -> Result<(), Error> {
@@ -78,12 +89,10 @@ pub(crate) async fn submit(database: &Database, messages: &[Message]) -> Result<
 async fn submit_chunk(session: &Session, messages: &[&Message]) -> Result<(), Error> {
     let delays = messages.iter().map(|message| micros(message.delay.unwrap_or_default())).collect();
     let how = [Arg::mailbox(&Mailbox::Outbox), Arg::Bool(false), Arg::span(None)];
-    let mut taken = HashMap::new();
-    for (row, message) in session.run(append(how, messages, delays, &[])).await?.iter().zip(messages) {
-        if row.at::<&str>(0)? != "new" {
-            taken.insert(&*message.id, *message);
-        }
-    }
+    let row = only(session.run(append(how, messages, delays, &[])).await?)?;
+    let held = held(&row)?;
+    let mut taken: HashMap<_, _> =
+        messages.iter().map(|message| (&*message.id, *message)).filter(|(id, _)| held.contains_key(id)).collect();
     if taken.is_empty() {
         return Ok(());
     }

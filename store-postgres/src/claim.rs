@@ -3,9 +3,9 @@
 use crate::call::{Arg, Call, Columns};
 use crate::database::Database;
 use crate::watch::Watch;
-use ackord_core::Error;
 use ackord_core::broker::Limit;
 use ackord_core::store::{Claimed, Token};
+use ackord_core::{Error, Progress};
 use std::collections::HashMap;
 use std::time::Duration;
 use tokio_postgres::Row;
@@ -46,11 +46,13 @@ fn contents(mut seqs: Vec<i64>) -> Call<'static> {
 fn assemble(leased: &Row, seqs: &[i64], contents: &[Row]) -> Result<Vec<Claimed>, Error> {
     let contents = contents.iter().map(|row| Ok((row.at(5)?, row))).collect::<Result<HashMap<i64, _>, Error>>()?;
     let at = leased.time(3)?;
-    let leases = seqs.iter().zip(leased.array(5)?).zip(leased.array(6)?);
+    let pasts = leased.array(6)?.into_iter().zip(leased.array(7)?).zip(leased.progresses(8)?);
+    let mut pasts: HashMap<i64, _> = leased.array(5)?.into_iter().zip(pasts).collect();
     let mut claimed = Vec::with_capacity(seqs.len());
-    for (((&seq, version), abandoned), progress) in leases.zip(leased.progresses(7)?) {
+    for &seq in seqs {
         // It is gone only if this process paused for so long that another dealt with it.
         let Some(content) = contents.get(&seq) else { continue };
+        let ((version, abandoned), progress) = pasts.remove(&seq).unwrap_or(((1, false), Progress::default()));
         let (message, damage) = content.message()?;
         claimed.push(Claimed { token: Token { seq, version }, message, progress, abandoned, at, damage });
     }

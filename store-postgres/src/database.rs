@@ -1,11 +1,12 @@
-//! The pool, and the deadlines and transactions around the store's own statements.
+//! The deadlines and transactions around the store's own statements.
 
 use crate::call::{Call, only};
 use crate::connector::Connector;
-use crate::error::{DriverError, pool_error};
+use crate::error::DriverError;
 use crate::guarded::Guarded;
+use crate::pool::Pool;
 use ackord_core::Error;
-use deadpool_postgres::{Manager, ManagerConfig, Object, Pool};
+use deadpool_postgres::{Manager, ManagerConfig, Object};
 use futures::future::join3;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -29,30 +30,18 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_t
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 
 #[derive(Clone)]
-pub(crate) struct Database {
-    pool: Pool,
-}
+pub(crate) struct Database(Pool<Manager>);
 
 impl Database {
     pub fn new(connector: &Connector, connections: usize) -> Result<Self, Error> {
         let manager = Manager::from_connect(connector.config.clone(), connector.clone(), ManagerConfig::default());
-        let pool = Pool::builder(manager).max_size(connections).build();
-        Ok(Self { pool: pool.map_err(|error| Error::config("cannot make a connection pool").because(error))? })
-    }
-
-    pub fn capacity(&self) -> usize {
-        self.pool.status().max_size
-    }
-
-    pub async fn session(&self, patience: Duration) -> Result<Session, Error> {
-        let client = within(patience, self.pool.get()).await?.map_err(pool_error)?;
-        Ok(Guarded::new(client, |client| drop(Object::take(client))))
+        Pool::new(manager, connections).map(Self)
     }
 
     /// Runs one call in a transaction of its own, in one round trip.
     pub async fn run(&self, call: Call<'_>) -> Result<Vec<Row>, Error> {
         until_unraced(|| async {
-            let mut session = self.session(CONNECT_DEADLINE).await?;
+            let mut session = self.0.get(CONNECT_DEADLINE).await?;
             // All three are queued at the first poll, so the transaction ends even if this future is dropped.
             session.trusted_until = Some(Instant::now() + SUSPICIOUS);
             let client = &session;
@@ -76,7 +65,7 @@ impl Database {
 
     /// Starts a transaction of several calls. It is rolled back if the session is dropped.
     pub async fn begin(&self) -> Result<Session, Error> {
-        let session = self.session(CONNECT_DEADLINE).await?;
+        let session = self.0.get(CONNECT_DEADLINE).await?;
         session.script(BEGIN).await?;
         Ok(session)
     }

@@ -1,7 +1,6 @@
 //! Sorts the drivers' errors into outages and the rest.
 
 use ackord_core::{Error, Failure, FailureKind};
-use deadpool_postgres::PoolError;
 use std::error::Error as StdError;
 use std::io::ErrorKind;
 
@@ -70,13 +69,6 @@ impl DriverError for tokio_postgres::Error {
 /// The drivers also use I/O errors for a bad certificate, and for what they cannot encode or parse.
 pub(crate) fn is_broken(error: &std::io::Error) -> bool {
     !matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::InvalidInput)
-}
-
-pub(crate) fn pool_error(error: PoolError) -> Error {
-    match error {
-        PoolError::Backend(error) => error.into_error(),
-        other => Error::unavailable("no connection to PostgreSQL").because(other),
-    }
 }
 
 /// Marks a handler's failure as an outage if an outage of PostgreSQL caused it, whatever the handler called it.

@@ -82,14 +82,16 @@ impl<A> Style<A> {
 }
 
 impl PostgresStore {
-    /// The settings of a handler's transaction. None takes a snapshot, so the handler can still choose its isolation.
+    /// Begins a handler's transaction. No setting takes a snapshot, so the handler can still choose its isolation.
     ///
     /// The server ends the transaction of a process that has frozen, and stops the query of one that has hung up,
     /// which is what dropping the attempt does. `ackord.fence` knows by the last that the transaction is the same.
-    pub(crate) fn handler_settings(&self, job: &Job<'_>) -> String {
+    pub(crate) fn begin(&self, job: &Job<'_>) -> String {
         let idle = job.deadline.saturating_add(Duration::from_secs(5)).as_millis().min(i32::MAX as u128);
         let check = if self.inner.can_check_client { CHECK_CLIENT } else { "" };
-        format!("SET LOCAL idle_in_transaction_session_timeout = {idle}; {check}; SET LOCAL ackord.handling = on")
+        format!(
+            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}; {check}; SET LOCAL ackord.handling = on"
+        )
     }
 
     /// The outcome of an attempt, from that of "done" and the commit.

@@ -35,6 +35,7 @@ mod guarded;
 mod handler;
 mod listener;
 mod migrate;
+mod pool;
 mod prune;
 mod settings;
 mod settle;

@@ -56,12 +56,15 @@ pub(crate) fn call<'a>(mailbox: &Mailbox, changes: &'a [Change], in_handler: boo
     }
     let mut changes: Vec<_> = changes.iter().collect();
     changes.sort_unstable_by_key(|change| change.token);
-    let mut args = vec![Arg::mailbox(mailbox), Arg::Bool(in_handler)];
-    args.extend(token_arrays(changes.iter().map(|change| change.token)));
-    if changes.iter().all(|change| change.is_plain_finish()) {
+    let [seqs, versions] = token_arrays(changes.iter().map(|change| change.token));
+    let mut args = vec![Arg::mailbox(mailbox), Arg::Bool(in_handler), seqs];
+    let version = changes.first().map(|change| change.token.version);
+    if changes.iter().all(|change| change.is_plain_finish() && Some(change.token.version) == version) {
+        args.push(Arg::Int(version));
         return Call::new(FINISH, args);
     }
 
+    args.push(versions);
     let steps = changes.iter().map(|change| &change.step);
     let (nexts, delays): (Vec<_>, _) = steps.clone().map(|step| spell(step.next)).unzip();
     args.extend([Arg::texts(nexts.into_iter()), Arg::Ints(delays)]);

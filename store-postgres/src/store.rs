@@ -1,6 +1,7 @@
 use crate::connector::Connector;
 use crate::database::Database;
 use crate::listener::Listener;
+use crate::pool::{HandlerConnector, Pool};
 use crate::settings::Settings;
 use crate::watch::Watches;
 use crate::{append, claim, migrate, prune, settle};
@@ -20,7 +21,7 @@ pub struct PostgresStore {
 pub(crate) struct Inner {
     pub database: Database,
     /// Apart from the rest, so that leases are renewed however many handlers run.
-    pub for_handlers: Database,
+    pub for_handlers: Pool<HandlerConnector>,
     pub identity: String,
     pub can_check_client: bool,
     pub watches: Arc<Watches>,
@@ -52,7 +53,7 @@ impl PostgresStore {
         let inner = Inner {
             identity: migrate::prepare(&database, settings.migrate).await?,
             can_check_client: migrate::can_check_client(&database).await?,
-            for_handlers: Database::new(&connector, settings.handler_connections)?,
+            for_handlers: Pool::new(HandlerConnector(connector.clone()), settings.handler_connections)?,
             listener: settings.listen.then(|| Listener::new(connector, database.clone(), watches.clone())),
             database,
             watches,

@@ -62,26 +62,20 @@ impl<A: Send + 'static> InTransaction<A> {
         store: &PostgresStore,
         job: &Job<'_>,
         arguments: Vec<A>,
-        tx: Transaction<'_>,
+        tx: &Transaction<'_>,
     ) -> Result<Handled, Failure> {
-        let work = async {
-            for argument in arguments {
-                (self.function)(argument, &tx).await?;
+        for argument in arguments {
+            if let Err(failure) = (self.function)(argument, tx).await {
+                return Err(blame(failure, matches!(within(ENDING, tx.batch_execute("ROLLBACK")).await, Ok(Ok(())))));
             }
-            Ok(())
-        };
-        // The settings are sent first, and share a round trip with the handler's first statement.
-        let (configured, worked) = join(tx.batch_execute(&store.handler_settings(job)), work).await;
-        if let Err(failure) = configured.map_err(Failure::from).and(worked) {
-            return Err(blame(failure, matches!(within(ENDING, tx.rollback()).await, Ok(Ok(())))));
         }
         let ending = async {
             let done = settle::call(job.mailbox, job.done, true);
-            let marking = done.send_as(tx.client(), done.prepare(&tx).await?);
-            // The commit goes right behind "done", and rolls back if that raises. `Transaction::commit` cannot be sent
-            // while "done" borrows the transaction, so the chain leaves an empty one for dropping `tx` to roll back.
-            let (marked, committed) = join(marking, tx.batch_execute("COMMIT AND CHAIN")).await;
-            marked.and(committed)
+            let named = done.prepare(tx).await;
+            // The commit goes right behind "done", and rolls back if that raises.
+            let end = tx.batch_execute(if named.is_ok() { "COMMIT" } else { "ROLLBACK" });
+            let (marked, ended) = join(async { done.send_as(tx.client(), named?).await }, end).await;
+            marked.and(ended)
         };
         store.conclude(job, within(ENDING, ending).await?)
     }
@@ -91,10 +85,13 @@ impl<A: Send + 'static> InTransaction<A> {
 impl<A: Send + 'static> Attempt for InTransaction<A> {
     async fn run(&self, store: &PostgresStore, job: Job<'_>) -> Result<Handled, Failure> {
         let arguments = (self.arguments)(&job)?;
-        let mut session = store.inner.for_handlers.session(patience(&job)).await.map_err(Failure::unavailable)?;
-        let begun = within(patience(&job) / 2, answer(session.transaction())).await;
-        let outcome = self.attempt(store, &job, arguments, begun?.map_err(Failure::unavailable)?).await;
-        session.is_clean = is_reusable(&outcome);
+        let mut connection = store.inner.for_handlers.get(patience(&job)).await.map_err(Failure::unavailable)?;
+        let tx = connection.borrow_dependent();
+        within(patience(&job) / 2, answer(tx.batch_execute(&store.begin(&job))))
+            .await?
+            .map_err(Failure::unavailable)?;
+        let outcome = self.attempt(store, &job, arguments, tx).await;
+        connection.is_clean = is_reusable(&outcome);
         outcome
     }
 }

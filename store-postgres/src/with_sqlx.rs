@@ -117,7 +117,7 @@ impl<A: Send + 'static> Attempt for OnPool<A> {
         let arguments = (self.arguments)(&job)?;
         let connection = within(patience(&job), self.pool.acquire()).await?.map_err(Failure::unavailable)?;
         let mut connection = Guarded::new(connection, |connection| drop(connection.detach()));
-        let begin = AssertSqlSafe(format!("BEGIN; {}", store.handler_settings(&job)));
+        let begin = AssertSqlSafe(store.begin(&job));
         let tx = within(patience(&job) / 2, connection.begin_with(begin)).await?.map_err(Failure::unavailable)?;
         let outcome = self.attempt(store, &job, arguments, tx).await;
         connection.is_clean = is_reusable(&outcome);

@@ -45,8 +45,8 @@ BEGIN
     RETURN FOUND;
 END $$;
 
--- Adds the messages whose ids are new, and returns a row for each message given, in order. `outcome` is new, open,
--- finished or discarded. The ids must differ from each other.
+-- Adds the messages whose ids are new. The ids must differ from each other. `seqs` and `leased` describe the new
+-- messages, in order. The others are in `held_ids`, and those of them that are open also in `open_ids`.
 --
 -- Looking before a plain insert is quicker than ON CONFLICT. If another transaction adds one of the ids meanwhile,
 -- this fails with a unique violation, and the caller starts again.
@@ -55,55 +55,69 @@ END $$;
 CREATE FUNCTION ackord.append(
     mailbox text, in_turn boolean, lease bigint, ids text[], topics text[], keys text[], envelopes text[],
     bodies bytea[], delays bigint[], states text[], attempt_counts bigint[], errors text[], details text[],
-    holds_key boolean[]
-) RETURNS TABLE (
-    outcome text, seq bigint, version bigint, leased boolean, state text, attempts bigint, error text, detail text
+    holds_key boolean[],
+    OUT seqs bigint[], OUT leased boolean[], OUT held_ids text[], OUT held_discarded boolean[], OUT open_ids text[],
+    OUT open_seqs bigint[], OUT open_versions bigint[], OUT open_leased boolean[], OUT open_states text[],
+    OUT open_attempts bigint[], OUT open_errors text[], OUT open_details text[]
 ) LANGUAGE plpgsql AS $$
-#variable_conflict use_column
 DECLARE
     target integer := ackord.open_box(mailbox);
     stored timestamptz;
+    ends timestamptz;
+    highest text;
+    places integer[];
 BEGIN
     IF in_turn THEN
         PERFORM pg_advisory_xact_lock(ackord.lock_class(1), target);
     END IF;
     stored := clock_timestamp();
-    RETURN QUERY
-    WITH arrival AS MATERIALIZED (
-        SELECT a.n, a.state, a.attempts, a.error, a.detail, held.discarded, held.seq IS NULL AS is_new,
-               coalesce(held.seq, nextval('ackord.seq')) AS seq,
-               CASE WHEN a.holds IS NOT false THEN keys[a.n] END AS key,
-               stored + ackord.micros(coalesce(a.delay, 0)) AS since,
-               lease IS NOT NULL AND a.state IS NULL AND keys[a.n] IS NULL AS leased
-        FROM unnest(ids, delays, states, attempt_counts, errors, details, holds_key)
-            WITH ORDINALITY a (id, delay, state, attempts, error, detail, holds, n)
-        LEFT JOIN LATERAL (
-            SELECT m.seq, m.discarded FROM ackord.messages m WHERE m.box = target AND m.id = a.id LIMIT 1
-        ) held ON true
-    ), message AS (
-        INSERT INTO ackord.messages (seq, created, box, id, topic, key, envelope, body)
-        SELECT seq, stored, target, ids[n], topics[n], keys[n], envelopes[n], bodies[n] FROM arrival WHERE is_new
-    ), opened AS (
-        INSERT INTO ackord.work
-            (seq, version, since, due, ready_at, lease_end, box, size, attempts, turn, state, key, error, detail)
-        SELECT seq, leased::integer, since, CASE WHEN state IS NULL THEN since END,
-               ackord.ready_at(ackord.first_turn(key), CASE WHEN state IS NULL THEN since END),
-               CASE WHEN leased THEN stored + ackord.micros(lease) END, target, octet_length(bodies[n]),
-               coalesce(attempts, 0), ackord.first_turn(key), coalesce(state, 'pending'), key, error, detail
-        FROM arrival WHERE is_new
-    ), recorded AS (
-        INSERT INTO ackord.history (seq, at, attempts, state, error, detail)
-        SELECT seq, stored, attempts, state, error, detail FROM arrival WHERE is_new AND state IS NOT NULL
-    )
-    SELECT CASE WHEN a.is_new THEN 'new' WHEN w.seq IS NOT NULL THEN 'open' WHEN a.discarded THEN 'discarded'
-                ELSE 'finished' END,
-           a.seq, coalesce(w.version, a.leased::integer),
-           CASE WHEN a.is_new THEN a.leased ELSE w.lease_end IS NOT NULL END,
-           w.state COLLATE "default", w.attempts, w.error, w.detail
-    FROM arrival a
-    LEFT JOIN LATERAL (SELECT * FROM ackord.work w WHERE NOT a.is_new AND w.seq = a.seq LIMIT 1) w ON true;
+    ends := stored + ackord.micros(lease);
 
-    IF lease IS NULL OR cardinality(array_remove(keys, NULL)) > 0 THEN
+    -- Most ids rise with time, so this spares most of the look-ups.
+    SELECT id INTO highest FROM ackord.messages
+    WHERE box = target AND id <= (SELECT max(given COLLATE "C") FROM unnest(ids) given) ORDER BY id DESC LIMIT 1;
+    -- One snapshot for both tables, or a message that is discarded meanwhile would look finished.
+    WITH held AS MATERIALIZED (
+        SELECT m.id, m.discarded, w.* FROM (SELECT unnest(ids)) given (id)
+        CROSS JOIN LATERAL (SELECT * FROM ackord.messages WHERE box = target AND id = given.id LIMIT 1) m
+        LEFT JOIN LATERAL (SELECT * FROM ackord.work WHERE seq = m.seq LIMIT 1) w ON true
+        WHERE given.id COLLATE "C" <= highest
+    )
+    SELECT * INTO held_ids, held_discarded, open_ids, open_seqs, open_versions, open_leased, open_states, open_attempts,
+                  open_errors, open_details
+    FROM (SELECT array_agg(id), array_agg(discarded) FROM held) all_held, (
+        SELECT array_agg(id), array_agg(seq), array_agg(version), array_agg(lease_end IS NOT NULL), array_agg(state),
+               array_agg(attempts), array_agg(error), array_agg(detail)
+        FROM held WHERE seq IS NOT NULL
+    ) still_open;
+
+    SELECT array_agg(n), array_agg(nextval('ackord.seq')),
+           array_agg(lease IS NOT NULL AND states[n] IS NULL AND keys[n] IS NULL)
+    INTO places, seqs, leased
+    FROM generate_subscripts(ids, 1) n WHERE ids[n] NOT IN (SELECT unnest(held_ids));
+
+    INSERT INTO ackord.messages (seq, created, box, id, topic, key, envelope, body)
+    SELECT seq, stored, target, ids[n], topics[n], keys[n], envelopes[n], bodies[n]
+    FROM (SELECT unnest(places), unnest(seqs)) arrival (n, seq);
+
+    INSERT INTO ackord.work
+        (seq, version, since, due, ready_at, lease_end, box, size, attempts, turn, state, key, error, detail)
+    SELECT seq, is_leased::integer, since, CASE WHEN states[n] IS NULL THEN since END,
+           ackord.ready_at(ackord.first_turn(key), CASE WHEN states[n] IS NULL THEN since END),
+           CASE WHEN is_leased THEN ends END, target, octet_length(bodies[n]), coalesce(attempt_counts[n], 0),
+           ackord.first_turn(key), coalesce(states[n], 'pending'), key, errors[n], details[n]
+    FROM (
+        SELECT *, coalesce(stored + ackord.micros(delays[n]), stored) AS since,
+               CASE WHEN holds_key[n] IS NOT false THEN keys[n] END AS key
+        FROM (SELECT unnest(places), unnest(seqs), unnest(leased)) arrival (n, seq, is_leased)
+    ) arrival;
+
+    IF cardinality(states) > 0 THEN
+        INSERT INTO ackord.history (seq, at, attempts, state, error, detail)
+        SELECT seq, stored, attempt_counts[n], states[n], errors[n], details[n]
+        FROM unnest(places, seqs) arrival (n, seq) WHERE states[n] IS NOT NULL;
+    END IF;
+    IF false = ANY (leased) THEN
         PERFORM pg_notify('ackord', left(mailbox, 1000));
     END IF;
 END $$;

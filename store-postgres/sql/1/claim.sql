@@ -15,11 +15,13 @@ END $$;
 
 -- Leases messages. Their content is read by `ackord.contents` after the commit, so that a client which stops reading
 -- a large reply holds no lock. `more` says that there are messages left to admit.
+--
+-- The arrays from `known` on are null in the usual case: every message is as it was stored, and now has the version 1.
 CREATE FUNCTION ackord.claim(
     mailbox text, most bigint, most_bytes bigint, lease bigint, hint timestamptz,
     OUT front timestamptz, OUT waste bigint, OUT more boolean, OUT at timestamptz, OUT seqs bigint[],
-    OUT versions bigint[], OUT abandoned boolean[], OUT states text[], OUT attempt_counts bigint[], OUT errors text[],
-    OUT details text[]
+    OUT known bigint[], OUT versions bigint[], OUT abandoned boolean[], OUT states text[],
+    OUT attempt_counts bigint[], OUT errors text[], OUT details text[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
     target integer := ackord.box(mailbox);
@@ -27,24 +29,36 @@ DECLARE
     start record := ackord.front(target, CASE WHEN hint IS NOT NULL THEN least(hint, admission.earliest) END);
     ends timestamptz;
     places tid[];
+    sizes integer[];
+    bytes bigint;
+    any_touched boolean;
 BEGIN
     front := start.front;
     waste := start.waste;
     more := admission.more;
     at := clock_timestamp();
     ends := at + ackord.micros(lease);
-    SELECT array_agg(ctid), array_agg(seq), array_agg(version + 1), array_agg(lease_end IS NOT NULL), array_agg(state),
-           array_agg(attempts), array_agg(error), array_agg(detail)
-    INTO places, seqs, versions, abandoned, states, attempt_counts, errors, details
+    SELECT array_agg(ctid), array_agg(seq), array_agg(size), sum(size), bool_or(is_touched)
+    INTO places, seqs, sizes, bytes, any_touched
     FROM (
-        SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
-            SELECT ctid, seq, version, lease_end, state, attempts, error, detail, size FROM ackord.work
-            WHERE box = target AND ready_at BETWEEN front AND at AND (lease_end IS NULL OR lease_end <= at)
-            ORDER BY ready_at, seq LIMIT most FOR NO KEY UPDATE SKIP LOCKED
-        ) picked
-    ) measured WHERE bytes_before < most_bytes;
+        SELECT ctid, seq, size, version + attempts > 0 OR state <> 'pending' OR num_nonnulls(error, detail) > 0
+        FROM ackord.work
+        WHERE box = target AND ready_at BETWEEN front AND at AND (lease_end IS NULL OR lease_end <= at)
+        ORDER BY ready_at, seq LIMIT most FOR NO KEY UPDATE SKIP LOCKED
+    ) picked (ctid, seq, size, is_touched);
     IF places IS NULL THEN
         RETURN;
+    END IF;
+    IF bytes >= most_bytes THEN
+        SELECT places[:count(*)], seqs[:count(*)] INTO places, seqs
+        FROM (SELECT sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM unnest(sizes) size) measured
+        WHERE before < most_bytes;
+    END IF;
+    IF any_touched THEN
+        SELECT array_agg(seq), array_agg(version + 1), array_agg(lease_end IS NOT NULL), array_agg(state),
+               array_agg(attempts), array_agg(error), array_agg(detail)
+        INTO known, versions, abandoned, states, attempt_counts, errors, details
+        FROM ackord.work WHERE ctid = ANY (places);
     END IF;
     UPDATE ackord.work SET version = version + 1, lease_end = ends WHERE ctid = ANY (places);
     IF target = 1 THEN

@@ -1,10 +1,5 @@
 -- The limits and the envelope of `ackord.enqueue`. They mirror `Message::validate` and `Message::envelope`.
 
-CREATE FUNCTION ackord.refuse(reason text) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE '%', reason USING ERRCODE = 'invalid_parameter_value';
-END $$;
-
 -- Each check is true, or raises. A null passes.
 CREATE FUNCTION ackord.check_size(field text, size bigint, most bigint) RETURNS boolean LANGUAGE sql
 RETURN CASE WHEN size > most

@@ -2,8 +2,9 @@
 -- 'new'. Claims admit new messages by number, one claim at a time. The first of a free key 'holds' it until it is
 -- closed or confirmed, even if a lower number commits later. The others 'wait', out of the way of claims.
 --
--- A message waits only while another holds its key. To keep that true, admission locks the holder, and whoever ends a
--- hold passes the key on in a later statement, whose snapshot shows all that was admitted before.
+-- A message waits only while another holds its key. To keep that true, admission locks the last in the key's line,
+-- which so stays until those behind it are committed. Whoever ends a hold passes the key on in a later statement, whose
+-- snapshot shows them, or else shows that last one.
 --
 -- The ORDER BY clauses follow inequalities so that only the intended index can serve them.
 CREATE FUNCTION ackord.admit(target integer, OUT earliest timestamptz, OUT more boolean) LANGUAGE plpgsql AS $$
@@ -28,29 +29,25 @@ BEGIN
         ORDER BY ready_at, seq LIMIT most FOR NO KEY UPDATE
     ) arrival;
 
-    -- A key whose holder is being settled is left, whole, for the next claim.
+    -- A key whose last message is being changed is left, whole, for the next claim.
     WITH line AS MATERIALIZED (
-        SELECT line.first, line.members, holder.seq AS holder, follower.seq AS follower
+        SELECT line.first, line.members, last.seq AS last, locked.turn
         FROM (
             SELECT key, min(n) AS first, array_agg(place) AS members
             FROM unnest(keys, places) WITH ORDINALITY a (key, place, n) GROUP BY key
         ) line
         LEFT JOIN LATERAL (
-            SELECT seq FROM ackord.work w WHERE box = target AND w.key = line.key AND turn = 'holds' LIMIT 1
-        ) holder ON true
+            SELECT seq FROM ackord.work w WHERE ackord.is_in_line(box, w.key, target, line.key) AND turn >= 'holds'
+            ORDER BY turn DESC, seq DESC LIMIT 1
+        ) last ON true
         LEFT JOIN LATERAL (
-            SELECT seq FROM ackord.work w WHERE w.seq = holder.seq AND w.key IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
+            SELECT turn FROM ackord.work w WHERE w.seq = last.seq AND w.key IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
         ) locked ON true
-        LEFT JOIN LATERAL (
-            SELECT seq FROM ackord.work w
-            WHERE locked.seq IS NOT NULL AND box = target AND w.key = line.key AND turn >= 'waits'
-            ORDER BY turn DESC, seq DESC LIMIT 1 FOR KEY SHARE SKIP LOCKED
-        ) follower ON true
-        WHERE holder.seq IS NULL OR locked.seq IS NOT NULL
+        WHERE last.seq IS NULL OR locked.turn IS NOT NULL
     )
-    SELECT ARRAY(SELECT places[first] FROM line WHERE holder IS NULL),
+    SELECT ARRAY(SELECT places[first] FROM line WHERE last IS NULL),
            ARRAY(SELECT unnest(members) FROM line),
-           ARRAY(SELECT holder FROM line WHERE holder IS NOT NULL AND follower IS NULL)
+           ARRAY(SELECT last FROM line WHERE turn = 'holds')
     INTO holders, admitted, first_followed;
 
     -- A handler above READ COMMITTED gets no later snapshot, and would miss a holder's first follower. This write
@@ -70,16 +67,27 @@ END $$;
 CREATE FUNCTION ackord.pass_on(target integer, keys text[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     heirs tid[];
+    passed text[];
+    any_passed boolean := false;
 BEGIN
-    SELECT array_agg(heir.ctid) INTO heirs FROM unnest(keys) freed, LATERAL (
-        SELECT ctid FROM ackord.work WHERE box = target AND key = freed AND turn >= 'waits'
-        ORDER BY turn, seq LIMIT 1 FOR NO KEY UPDATE
-    ) heir;
-    IF heirs IS NULL THEN
-        RETURN false;
-    END IF;
-    UPDATE ackord.work SET turn = 'holds', ready_at = due WHERE ctid = ANY (heirs);
-    RETURN true;
+    -- It goes round again only for keys whose heir was changed meanwhile.
+    LOOP
+        SELECT array_agg(heir.ctid), array_agg(freed) INTO heirs, keys
+        FROM (SELECT unnest(keys)) given (freed), LATERAL (
+            SELECT ctid FROM ackord.work WHERE ackord.is_in_line(box, key, target, freed) AND turn >= 'waits'
+            ORDER BY turn, seq LIMIT 1
+        ) heir;
+        EXIT WHEN heirs IS NULL;
+        WITH heir AS (
+            UPDATE ackord.work SET turn = 'holds', ready_at = due WHERE ctid = ANY (heirs) AND key IS NOT NULL
+            RETURNING key
+        )
+        SELECT array_agg(key) INTO passed FROM heir;
+        any_passed := any_passed OR passed IS NOT NULL;
+        EXIT WHEN cardinality(passed) = cardinality(heirs);
+        keys := ARRAY(SELECT unnest(keys) EXCEPT SELECT unnest(passed) COLLATE "default");
+    END LOOP;
+    RETURN any_passed;
 END $$;
 
 -- The keys that a dead message holds, or will when it is admitted.

@@ -25,6 +25,8 @@ BEGIN
             SELECT key, min(seq) FROM ackord.work WHERE box = target AND ready_at <= '-infinity'
             GROUP BY key HAVING min(seq) = min(seq) FILTER (WHERE state <> 'dead')
         ) line
-        WHERE NOT EXISTS (SELECT FROM ackord.work w WHERE box = target AND w.key = line.key AND turn = 'holds' OFFSET 0)
+        WHERE NOT EXISTS (
+            SELECT FROM ackord.work w WHERE ackord.is_in_line(box, w.key, target, line.key) AND turn = 'holds' OFFSET 0
+        )
     );
 END $$;

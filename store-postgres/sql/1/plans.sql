@@ -12,5 +12,5 @@ BEGIN
             'SET plan_cache_mode = force_generic_plan', entry);
     END LOOP;
 END $$;
-ALTER FUNCTION ackord.append SET enable_memoize = off;
+ALTER FUNCTION ackord.append SET enable_memoize = off SET enable_sort = off;
 ALTER FUNCTION ackord.claim SET enable_memoize = off SET enable_sort = off;

@@ -1,5 +1,6 @@
 -- These functions take tokens as two arrays, sorted by number. The primary key yields rows in that order, so all lock
 -- in one order, and `width_bucket` finds a row's place in the arrays by binary search, with no join to plan badly.
+-- It would make a flat copy of a PL/pgSQL array for every row, so it is given one that a subquery has made once.
 
 -- Returns the tokens that are current.
 CREATE FUNCTION ackord.renew(
@@ -11,28 +12,26 @@ BEGIN
     WITH current AS (
         UPDATE ackord.work
         SET lease_end = CASE WHEN lease_end IS NOT NULL THEN clock_timestamp() + ackord.micros(lease) END
-        WHERE seq = ANY (seqs) AND box = target
-            AND version = ANY (versions[width_bucket(seq - 1, seqs) + 1:width_bucket(seq, seqs)])
+        WHERE seq = ANY (seqs) AND box = target AND version = ANY (
+            (SELECT versions[:])[width_bucket(seq - 1, (SELECT seqs[:])) + 1:width_bucket(seq, (SELECT seqs[:]))])
         RETURNING seq, version
     )
     SELECT array_agg(seq), array_agg(version) INTO renewed, renewed_versions FROM current;
 END $$;
 
 -- Lets a handler's transaction commit only if every token was current.
-CREATE FUNCTION ackord.fence(all_current boolean) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    IF current_setting('ackord.handling', true) IS DISTINCT FROM 'on' THEN
-        RAISE 'the handler ended its own transaction' USING ERRCODE = 'invalid_transaction_termination';
-    ELSIF all_current IS NOT true THEN
-        RAISE 'another worker has taken the message' USING ERRCODE = 'AK001';
-    END IF;
+CREATE FUNCTION ackord.fence(all_current boolean) RETURNS boolean LANGUAGE sql
+RETURN CASE
+    WHEN current_setting('ackord.handling', true) IS DISTINCT FROM 'on'
+        THEN ackord.refuse('the handler ended its own transaction', 'invalid_transaction_termination')
+    WHEN all_current IS NOT true THEN ackord.refuse('another worker has taken the message', 'AK001')
     -- The rows are locked now, so a client that freezes before its commit gets little time.
-    RETURN set_config('idle_in_transaction_session_timeout', '10s', true) IS NOT NULL;
-END $$;
+    ELSE set_config('idle_in_transaction_session_timeout', '10s', true) IS NOT NULL
+END;
 
--- The usual case of `ackord.settle`: every change closes its message and writes nothing else.
+-- The usual case of `ackord.settle`: every change closes its message and writes nothing else, and all have one version.
 CREATE FUNCTION ackord.finish(
-    mailbox text, in_handler boolean, seqs bigint[], versions bigint[], OUT applied bigint[], OUT stirred boolean
+    mailbox text, in_handler boolean, seqs bigint[], current_version bigint, OUT applied bigint[], OUT stirred boolean
 ) LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -40,11 +39,10 @@ DECLARE
     freed text[];
 BEGIN
     WITH gone AS (
-        DELETE FROM ackord.work
-        WHERE seq = ANY (seqs) AND box = target AND version = versions[width_bucket(seq, seqs)]
-        RETURNING seq, key, turn
+        DELETE FROM ackord.work WHERE seq = ANY (seqs) AND box = target AND version = current_version
+        RETURNING seq, CASE WHEN turn = 'holds' THEN key END AS key
     )
-    SELECT array_agg(seq), array_agg(key) FILTER (WHERE turn = 'holds') INTO applied, freed FROM gone;
+    SELECT array_agg(seq), array_agg(key) FILTER (WHERE key IS NOT NULL) INTO applied, freed FROM gone;
     IF applied IS NOT NULL THEN
         INSERT INTO ackord.closed (at, box, count, seqs)
         VALUES (clock_timestamp(), target, cardinality(applied), applied);
@@ -109,11 +107,9 @@ BEGIN
                             OR stays AND key IS NOT NULL AND NOT holds_key[n]), false)
     INTO applied, places, kept, finished, remembered, forgotten, freed, stirred
     FROM (
-        SELECT ctid, seq, key, turn, width_bucket(seq, seqs) AS n,
-               nexts[width_bucket(seq, seqs)] NOT IN ('finish', 'remember', 'forget') AS stays
-        FROM ackord.work
-        WHERE seq = ANY (seqs) AND box = target AND version = versions[width_bucket(seq, seqs)] FOR UPDATE
-    ) current;
+        SELECT ctid, seq, key, turn, width_bucket(seq, (SELECT seqs[:])) AS n FROM ackord.work
+        WHERE seq = ANY (seqs) AND box = target AND version = versions[width_bucket(seq, (SELECT seqs[:]))] FOR UPDATE
+    ) current, LATERAL (SELECT nexts[n] NOT IN ('finish', 'remember', 'forget')) change (stays);
     at := clock_timestamp();
 
     IF kept IS NOT NULL THEN
@@ -125,7 +121,7 @@ BEGIN
                 SELECT n, CASE WHEN holds_key[n] THEN w.turn ELSE 'free' END AS turn,
                        CASE nexts[n] WHEN 'after' THEN at + ackord.micros(delays[n]) WHEN 'never' THEN NULL
                             ELSE w.due END AS due
-                FROM (SELECT width_bucket(w.seq, seqs) AS n OFFSET 0) place
+                FROM (SELECT width_bucket(w.seq, (SELECT seqs[:])) AS n OFFSET 0) place
             ) next
         ) WHERE ctid = ANY (kept);
     END IF;
@@ -152,7 +148,7 @@ BEGIN
         WITH message AS (
             INSERT INTO ackord.messages (created, box, id, topic, envelope, body)
             SELECT at, recipient_box, ids[n], topics[n], envelopes[n], bodies[n] FROM generate_subscripts(ids, 1) n
-            WHERE mailboxes[n] = recipient AND applied[width_bucket(follows[n], applied)] = follows[n]
+            WHERE mailboxes[n] = recipient AND applied[width_bucket(follows[n], (SELECT applied[:]))] = follows[n]
             ON CONFLICT DO NOTHING RETURNING seq, octet_length(body) AS size
         )
         INSERT INTO ackord.work (seq, since, due, ready_at, box, size, turn)

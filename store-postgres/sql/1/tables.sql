@@ -76,7 +76,12 @@ CREATE TABLE ackord.work (
     vacuum_truncate = false
 );
 CREATE INDEX work_ready ON ackord.work (box, ready_at, seq) WHERE ready_at IS NOT NULL;
-CREATE INDEX work_keys ON ackord.work (box, key, turn, seq) WHERE turn >= 'holds';
+-- A hash is quicker to compare than a key. Two keys may share one, so a search also checks the mailbox and the key.
+CREATE FUNCTION ackord.line(box integer, key text) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN hashtextextended(key COLLATE "C", box);
+CREATE INDEX work_keys ON ackord.work (ackord.line(box, key), turn, seq) WHERE turn >= 'holds';
+CREATE FUNCTION ackord.is_in_line(box integer, key text, target integer, wanted text) RETURNS boolean
+LANGUAGE sql IMMUTABLE RETURN ackord.line(box, key) = ackord.line(target, wanted) AND box = target AND key = wanted;
 
 CREATE TABLE ackord.history (
     seq bigint NOT NULL,
@@ -152,3 +157,9 @@ RETURN count * interval '1 microsecond';
 -- 0: migrating. 1: storing. 2: admitting. 3: enqueueing.
 CREATE FUNCTION ackord.lock_class(purpose integer) RETURNS integer LANGUAGE sql IMMUTABLE
 RETURN 1633905408 + purpose;
+
+CREATE FUNCTION ackord.refuse(reason text, code text DEFAULT 'invalid_parameter_value')
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE '%', reason USING ERRCODE = code;
+END $$;

@@ -7,7 +7,7 @@ SELECT m.id, m.topic, m.key, m.envelope, m.body, m.created, w.due,
        ), m.created) END,
        CASE WHEN w.turn IN ('new', 'waits') THEN (
            SELECT id FROM ackord.messages WHERE seq = coalesce(
-               (SELECT seq FROM ackord.work WHERE box = w.box AND key = w.key AND turn = 'holds' LIMIT 1),
+               (SELECT seq FROM ackord.work WHERE ackord.is_in_line(box, key, w.box, w.key) AND turn = 'holds' LIMIT 1),
                (SELECT min(seq + 0) FROM ackord.work
                 WHERE box = w.box AND ready_at <= '-infinity' AND key = w.key AND seq < w.seq))
        ) END,

@@ -112,6 +112,27 @@ macro_rules! cases {
         }
 
         #[tokio::test]
+        async fn an_attempt_leaves_nothing_on_its_connection_however_it_ends() {
+            let lab = Lab::new().await;
+            let claimed = lab.receive(&["a", "b", "c", "d"]).await;
+            let handler = handlers(&lab).transactional(async |message: Message, tx: Tx<'_, '_>| {
+                let sql = match &*message.id {
+                    "a" => "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE",
+                    "b" => "SET TRANSACTION READ ONLY",
+                    "c" => "INSERT INTO effects VALUES ('lost'); SELECT 1 / 0",
+                    _ => "INSERT INTO effects VALUES (current_setting('transaction_isolation'))",
+                };
+                Ok(run(tx, sql).await?)
+            });
+            for (one, commits) in claimed.chunks(1).zip([true, false, false, true]) {
+                assert_eq!(matches!(attempt(&handler, one).await, Ok(Handled::Committed)), commits);
+                lab.sessions(0, "state LIKE 'idle in transaction%'").await;
+            }
+            assert_eq!(lab.number("SELECT count(*) FROM effects WHERE id = 'read committed'").await, 1);
+            assert_eq!(lab.effects().await, 1);
+        }
+
+        #[tokio::test]
         async fn follow_ups_commit_with_the_handler() {
             let lab = Lab::new().await;
             let messages = &lab.receive(&["a"]).await;
@@ -303,6 +324,19 @@ mod on_tokio_postgres {
     }
 
     cases!();
+
+    #[tokio::test]
+    async fn a_transaction_in_which_done_cannot_be_prepared_is_rolled_back() {
+        let lab = Lab::at(format!("{}?handler_connections=1", ackord_testkit::postgres_url().await)).await;
+        let handler = lab.store.transactional(async |message: Message, tx: Tx<'_, '_>| {
+            tx.prepare_cached("SELECT 1").await?;
+            _ = run(tx, &format!("SELECT 1 / {}", message.id)).await;
+            Ok(())
+        });
+        let claimed = lab.receive(&["0", "1"]).await;
+        assert_eq!(attempt(&handler, &claimed[..1]).await.unwrap_err().kind(), FailureKind::Retryable);
+        assert_eq!(attempt(&handler, &claimed[1..]).await.unwrap(), Handled::Committed);
+    }
 
     #[tokio::test]
     async fn statements_are_named_only_on_a_connection_where_the_application_names_its_own() {

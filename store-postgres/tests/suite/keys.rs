@@ -27,8 +27,7 @@ async fn an_enqueue_that_commits_while_its_predecessor_settles_is_not_stranded()
     let lab = Lab::new().await;
     lab.store.submit(&[message("first").key("k")]).await.unwrap();
     let token = lab.claim(OUTBOX).await[0].token;
-    lab.sql(&format!("BEGIN; SELECT ackord.finish('outbox', false, '{{{}}}', '{{{}}}')", token.seq, token.version))
-        .await;
+    lab.sql(&format!("BEGIN; SELECT ackord.finish('outbox', false, '{{{}}}', {})", token.seq, token.version)).await;
     lab.store.submit(&[message("second").key("k"), message("other").key("l")]).await.unwrap();
     assert_eq!(ids(&lab.claim(OUTBOX).await), ["other"]);
     lab.sql("COMMIT").await;
@@ -49,6 +48,59 @@ async fn a_settle_that_meets_a_claim_passes_the_key_to_what_that_claim_admitted(
     })
     .await;
     assert_eq!(ids(&lab.claim(OUTBOX).await), ["second"]);
+}
+
+#[tokio::test]
+async fn a_key_is_passed_on_while_a_claim_adds_to_the_end_of_its_line() {
+    let lab = Lab::new().await;
+    lab.store.submit(&["first", "second", "third"].map(|id| message(id).key("k"))).await.unwrap();
+    let mut claimed = lab.claim(OUTBOX).await;
+    lab.store.submit(&[message("fourth").key("k")]).await.unwrap();
+    lab.sql("BEGIN; SELECT ackord.claim('outbox', 1, 1, 1, NULL)").await;
+    for next in ["second", "third", "fourth"] {
+        lab.finish(OUTBOX, &claimed).await;
+        claimed = lab.claim(OUTBOX).await;
+        assert_eq!(ids(&claimed), [next]);
+        if next == "second" {
+            lab.sql("COMMIT").await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_key_whose_heir_leaves_while_it_is_passed_on_goes_to_one_admitted_meanwhile() {
+    let lab = Lab::new().await;
+    lab.store.submit(&["first", "leaver"].map(|id| message(id).key("k"))).await.unwrap();
+    let first = lab.claim(OUTBOX).await;
+    let leaver = lab.store.peek(OUTBOX, &["leaver"]).await.unwrap()[0].as_ref().unwrap().token;
+    lab.store.submit(&[message("last").key("k")]).await.unwrap();
+    let other = client(&lab.url).await;
+    other.batch_execute("BEGIN; SELECT ackord.claim('outbox', 1, 1, 1, NULL)").await.unwrap();
+    join(lab.finish(OUTBOX, &first), async {
+        lab.sessions(1, "wait_event_type = 'Lock'").await;
+        let leave = format!("SELECT ackord.finish('outbox', false, '{{{}}}', {}); COMMIT", leaver.seq, leaver.version);
+        other.batch_execute(&leave).await.unwrap();
+    })
+    .await;
+    assert_eq!(ids(&lab.claim(OUTBOX).await), ["last"]);
+}
+
+#[tokio::test]
+async fn keys_and_mailboxes_whose_hashes_collide_stay_apart() {
+    let lab = Lab::new().await;
+    let collide = "CREATE OR REPLACE FUNCTION ackord.line(box integer, key text) RETURNS bigint LANGUAGE sql IMMUTABLE
+        RETURN length(key); REINDEX INDEX ackord.work_keys";
+    lab.sql(collide).await;
+    lab.arrive(["k0", "k9"].map(|id| message(id).key("k"))).await;
+    assert_eq!(ids(&lab.claim(&inbox()).await), ["k0"]);
+    lab.store.submit(&["j1", "j2"].map(|id| message(id).key("j"))).await.unwrap();
+    assert_eq!(ids(&lab.claim(OUTBOX).await), ["j1"]);
+    lab.store.submit(&["k1", "k2"].map(|id| message(id).key("k"))).await.unwrap();
+    let claimed = lab.claim(OUTBOX).await;
+    assert_eq!(ids(&claimed), ["k1"]);
+    assert_eq!(lab.store.get(OUTBOX, "k2").await.unwrap().unwrap().blocker.as_deref(), Some("k1"));
+    lab.finish(OUTBOX, &claimed).await;
+    assert_eq!(ids(&lab.claim(OUTBOX).await), ["k2"]);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ mod lab;
 mod merging;
 mod outages;
 mod plans;
+mod repeats;
 mod sql_function;
 mod waking;
 

@@ -27,10 +27,10 @@ async fn effort(lab: &Lab, key: &str, hint: &str) -> i64 {
                     ackord.busy('outbox') WHERE {hint} IS NULL;
             c := ackord.claim('outbox', 1, 1, 1000000, {hint});
             ASSERT cardinality(c.seqs) = 1;
-            PERFORM ackord.contents(c.seqs, c.seqs), ackord.renew('outbox', c.seqs, c.versions, 1000000);
-            PERFORM ackord.settle('outbox', false, c.seqs, c.versions, '{{keep}}', '{{0}}', '{{retried}}', '{{0}}',
+            PERFORM ackord.contents(c.seqs, c.seqs), ackord.renew('outbox', c.seqs, '{{1}}', 1000000);
+            PERFORM ackord.settle('outbox', false, c.seqs, '{{1}}', '{{keep}}', '{{0}}', '{{retried}}', '{{0}}',
                                   '{{}}', '{{}}', '{{t}}', '{{t}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}', '{{}}');
-            ASSERT (ackord.finish('outbox', false, c.seqs, c.versions)).applied = c.seqs;
+            ASSERT (ackord.finish('outbox', false, c.seqs, 1)).applied = c.seqs;
             PERFORM ackord.prune('outbox', false, 0, 1);
         END $$"
     ))
