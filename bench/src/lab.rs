@@ -60,7 +60,7 @@ pub enum Backend {
 }
 
 impl Lab {
-    /// A store with two business tables. Neither has a unique id, so a repeat shows in a count.
+    /// A store, with tables for the hand-written cases. `effects` has no unique id, so a repeat shows in a count.
     pub async fn open(kind: StoreKind) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let url = match kind {
@@ -82,7 +82,8 @@ impl Lab {
         let lab = Self { url, store, backend, folder };
         lab.execute(&format!(
             "CREATE TABLE effects ({columns}, id text NOT NULL, body bytea NOT NULL);
-             CREATE TABLE seen (consumer text, id text, at timestamptz DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (consumer, id))"
+             CREATE TABLE seen (consumer text, id text, at timestamptz DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (consumer, id));
+             CREATE TABLE outbox ({columns}, id text NOT NULL UNIQUE, topic text NOT NULL, body bytea NOT NULL)"
         ))
         .await?;
         Ok(lab)
@@ -101,7 +102,7 @@ impl Lab {
         Ok(())
     }
 
-    /// Fills the outbox, with no statistics gathered and no dirty pages left for the timed part.
+    /// Fills the outbox, with no dirty pages left for the timed part.
     pub async fn preload(&self, queue: &str, load: Load) -> Result<()> {
         let numbers: Vec<_> = (0..load.count).collect();
         let body = load.body();
@@ -125,8 +126,11 @@ impl Lab {
     }
 
     pub async fn rest(&self) -> Result<()> {
-        let sql =
-            if matches!(self.backend, Backend::Postgres(_)) { "CHECKPOINT" } else { "PRAGMA wal_checkpoint(TRUNCATE)" };
+        let sql = if matches!(self.backend, Backend::Postgres(_)) {
+            "ANALYZE; CHECKPOINT"
+        } else {
+            "PRAGMA wal_checkpoint(TRUNCATE)"
+        };
         self.execute(sql).await
     }
 
@@ -136,18 +140,30 @@ impl Lab {
         Ok(())
     }
 
-    /// Checks that `effects` has `count` rows, each with another id.
-    pub async fn expect_effects(&self, count: usize) -> Result<()> {
-        const COUNT: &str = "SELECT count(*), count(DISTINCT id) FROM effects";
-        let found: (i64, i64) = match &self.backend {
-            Backend::Postgres(_) => {
-                self.postgres().await?.query_one(COUNT, &[]).await.map(|row| (row.get(0), row.get(1)))?
-            }
-            Backend::Sqlite(store) => store.connection()?.query_row(COUNT, [], |row| row.try_into())?,
-            Backend::Redis => anyhow::bail!("Redis has no tables"),
-        };
+    /// Checks that `table` has `count` rows, each with another id.
+    pub async fn expect_rows(&self, table: &str, count: usize) -> Result<()> {
+        let found = self.two_counts(&format!("SELECT count(*), count(DISTINCT id) FROM {table}")).await?;
         ensure!(found == (count as i64, count as i64), "found (rows, ids) {found:?}, not {count}");
         Ok(())
+    }
+
+    /// Checks that each key's effects were written in order. Ids rise, and take the keys in turn.
+    pub async fn expect_order(&self, keys: usize) -> Result<()> {
+        let pairs = format!("SELECT n, lag(n, {keys}) OVER (ORDER BY id) AS earlier FROM effects");
+        let sql = format!("SELECT count(earlier), count(*) FILTER (WHERE earlier < n) FROM ({pairs}) pairs");
+        let (followers, in_order) = self.two_counts(&sql).await?;
+        ensure!(followers == in_order, "only {in_order} of {followers} effects are in order");
+        Ok(())
+    }
+
+    async fn two_counts(&self, sql: &str) -> Result<(i64, i64)> {
+        Ok(match &self.backend {
+            Backend::Postgres(_) => {
+                self.postgres().await?.query_one(sql, &[]).await.map(|row| (row.get(0), row.get(1)))?
+            }
+            Backend::Sqlite(store) => store.connection()?.query_row(sql, [], |row| row.try_into())?,
+            Backend::Redis => anyhow::bail!("Redis has no tables"),
+        })
     }
 
     /// Removes the data, so that the server's background work on it does not slow the next measurement.

@@ -57,14 +57,20 @@ pub fn all() -> Vec<Row> {
         let plain = drain(store, Lapin, backlog);
         let keyed = drain(store, Lapin, Load { keys: 1000, ..backlog });
         row(format!("drain, {store}, 1,000 keys (against none)"), keyed, Basis::Rate(plain), at_least(0.5));
+        for (name, count, keys) in [("10 keys", 5000, 10), ("a key each", 100_000, 100_000)] {
+            let keyed = drain(store, Lapin, Load { count, keys, ..backlog });
+            row(format!("drain, {store}, {name} (against none)"), keyed, Basis::Rate(plain), None);
+        }
     }
+    let wide = Basis::Rate(Case::WidePublish(backlog));
+    row("drain, PostgreSQL, lapin (against 24 channels)".into(), drain(Postgres, Lapin, backlog), wide, None);
     row("drain, Redis, lapin".into(), drain(Redis, Lapin, backlog), publish(Lapin, backlog), None);
     row("drain, SQLite, NATS".into(), drain(Sqlite, Nats, backlog), publish(Nats, backlog), None);
 
     for store in [Postgres, Sqlite] {
-        let each = Basis::Rate(Case::BareInbox(store, small(15_000)));
+        let each = Basis::Rate(Case::BareInbox(store, small(25_000)));
         let kinds =
-            [(Handling::Transactional, 15_000, 1.0), (Handling::Shared, 60_000, 3.5), (Handling::Batch, 100_000, 8.0)];
+            [(Handling::Transactional, 25_000, 1.0), (Handling::Shared, 60_000, 3.5), (Handling::Batch, 100_000, 8.0)];
         for (handling, count, target) in kinds {
             row(
                 format!("consume, {store}, {handling}"),
@@ -73,10 +79,12 @@ pub fn all() -> Vec<Row> {
                 at_least(target),
             );
         }
+        let batch = |keys| Case::Consume(store, Lapin, Handling::Batch, Load { keys, ..backlog });
+        row(format!("consume, {store}, batch, 1,000 keys (against none)"), batch(1000), Basis::Rate(batch(0)), None);
         if store == Postgres {
             row(
                 "consume, PostgreSQL, sqlx".into(),
-                Case::Consume(store, Lapin, Handling::Sqlx, small(15_000)),
+                Case::Consume(store, Lapin, Handling::Sqlx, small(25_000)),
                 each,
                 None,
             );
@@ -91,6 +99,15 @@ pub fn all() -> Vec<Row> {
     for (store, via) in [(Postgres, Via::Rust), (Postgres, Via::Sql), (Postgres, Via::Sqlx), (Sqlite, Via::Rust)] {
         let case = |with_message| Case::Enqueue { store, via, with_message };
         row(format!("enqueue, {store}, {via}"), case(true), Basis::Rate(case(false)), at_least(0.7));
+    }
+    for store in [Postgres, Sqlite] {
+        let case = |via, with_message| Case::Enqueue { store, via, with_message };
+        row(
+            format!("enqueue, {store}, {}", Via::Hand),
+            case(Via::Hand, true),
+            Basis::Rate(case(Via::Rust, false)),
+            None,
+        );
     }
 
     for store in [Postgres, Sqlite] {

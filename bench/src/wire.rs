@@ -2,14 +2,17 @@
 
 use crate::cases::Load;
 use crate::lab::BrokerKind;
-use ackord::core::Bytes;
+use ackord::core::{Bytes, message::KEY_HEADER};
 use anyhow::{Context, Result, ensure};
 use async_nats::jetstream::{self, consumer::pull, stream::RetentionPolicy};
 use futures::{StreamExt, TryStreamExt, stream};
 use lapin::options::{BasicAckOptions, BasicPublishOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Confirmation, Connection, Consumer};
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
+
+/// With several channels, each takes this many messages in turn, as the relay's do.
+const RUN: usize = 125;
 
 pub struct Wire {
     pub queue: String,
@@ -17,13 +20,17 @@ pub struct Wire {
 }
 
 enum Client {
-    Amqp(Connection, Channel),
+    Amqp(Connection, Vec<Channel>),
     Nats(jetstream::Context),
 }
 
 impl Wire {
-    /// Declares a quorum queue, or a work-queue stream on disk.
     pub async fn open(broker: BrokerKind) -> Result<Self> {
+        Self::with_channels(broker, 1).await
+    }
+
+    /// Declares a quorum queue, or a work-queue stream on disk.
+    pub async fn with_channels(broker: BrokerKind, count: usize) -> Result<Self> {
         let queue = ackord_testkit::unique("bench");
         let client = if broker == BrokerKind::Nats {
             let address: async_nats::ServerAddr = broker.url().parse()?;
@@ -43,22 +50,35 @@ impl Wire {
             Client::Nats(nats)
         } else {
             let connection = Connection::connect(&ackord_testkit::amqp_url(), Default::default()).await?;
-            let channel = connection.create_channel().await?;
+            let mut channels = Vec::new();
+            for _ in 0..count {
+                let channel = connection.create_channel().await?;
+                channel.confirm_select(Default::default()).await?;
+                channels.push(channel);
+            }
             let mut arguments = FieldTable::default();
             arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
-            channel.queue_declare(queue.as_str().into(), QueueDeclareOptions::durable(), arguments).await?;
-            channel.confirm_select(Default::default()).await?;
-            Client::Amqp(connection, channel)
+            channels[0].queue_declare(queue.as_str().into(), QueueDeclareOptions::durable(), arguments).await?;
+            Client::Amqp(connection, channels)
         };
         Ok(Self { queue, client })
     }
 
     /// Publishes one persistent, mandatory message, and waits for its confirm.
     pub async fn publish(&self, id: String, body: &Bytes) -> Result<()> {
+        self.publish_as(0, id, None, body).await
+    }
+
+    async fn publish_as(&self, number: usize, id: String, key: Option<String>, body: &Bytes) -> Result<()> {
         match &self.client {
-            Client::Amqp(_, channel) => {
+            Client::Amqp(_, channels) => {
+                let channel = &channels[number / RUN % channels.len()];
                 let options = BasicPublishOptions { mandatory: true, immediate: false };
-                let properties = BasicProperties::default().with_message_id(id.into()).with_delivery_mode(2);
+                let mut properties = BasicProperties::default().with_message_id(id.into()).with_delivery_mode(2);
+                if let Some(key) = key {
+                    let header = (KEY_HEADER.into(), AMQPValue::LongString(key.into()));
+                    properties = properties.with_headers(BTreeMap::from([header]).into());
+                }
                 let confirm =
                     channel.basic_publish("".into(), self.queue.as_str().into(), options, body, properties).await?;
                 ensure!(confirm.await? == Confirmation::Ack(None), "a publish was refused");
@@ -72,19 +92,20 @@ impl Wire {
         Ok(())
     }
 
-    /// Publishes `load` with 2,000 messages or 32 MiB in flight, and returns how many that was.
+    /// Publishes `load` and returns how many that was. Up to 32 MiB are in flight: 2,000 messages, or a run for each channel.
     /// With `repeats`, every tenth message is followed by a copy of a recent one.
     pub async fn fill(&self, load: Load, repeats: bool) -> Result<usize> {
         let distinct: Vec<_> = (0..load.count).map(|_| uuid::Uuid::now_v7()).collect();
-        let repeat = |n: usize| (repeats && n % 10 == 9).then(|| distinct[n.saturating_sub(n * 37 % 1000)]);
-        let ids: Vec<_> = (0..load.count).flat_map(|n| [Some(distinct[n]), repeat(n)]).flatten().collect();
-        let (body, in_flight) = (load.body(), ((32 << 20) / load.size).min(2000));
-        stream::iter(&ids)
-            .map(|id| self.publish(id.to_string(), &body))
+        let repeat = |n: usize| (repeats && n % 10 == 9).then(|| n.saturating_sub(n * 37 % 1000));
+        let numbers: Vec<_> = (0..load.count).flat_map(|n| [Some(n), repeat(n)]).flatten().collect();
+        let channels = if let Client::Amqp(_, channels) = &self.client { channels.len() } else { 1 };
+        let (body, in_flight) = (load.body(), ((32 << 20) / load.size).min(2000.max(RUN * channels)));
+        stream::iter(&numbers)
+            .map(|&n| self.publish_as(n, distinct[n].to_string(), load.key(n), &body))
             .buffered(in_flight)
             .try_collect::<()>()
             .await?;
-        Ok(ids.len())
+        Ok(numbers.len())
     }
 
     /// Subscribes on a channel of its own.
@@ -109,10 +130,24 @@ impl Wire {
             }
             return Ok(());
         }
-        let (channel, consumer) = self.subscribe(1000).await?;
-        let mut batches = consumer.take(count).ready_chunks(500);
+        let (channel, consumer) = self.subscribe(2000).await?;
+        let mut batches = consumer.take(count).ready_chunks(1000);
         while let Some(last) = batches.next().await.and_then(|mut batch| batch.pop()) {
             last?.ack(BasicAckOptions { multiple: true }).await?;
+        }
+        Ok(channel.close(200, "done".into()).await?)
+    }
+
+    /// Takes `count` messages, and checks that those of each key come in the order of their ids.
+    pub async fn expect_order(&self, count: usize) -> Result<()> {
+        let (channel, consumer) = self.subscribe(2000).await?;
+        let (mut deliveries, mut latest) = (consumer.take(count), BTreeMap::new());
+        while let Some(delivery) = deliveries.try_next().await? {
+            let key = delivery.properties.headers().as_ref().and_then(|headers| headers.inner().get(KEY_HEADER));
+            let key = key.and_then(AMQPValue::as_long_string).context("no key")?.to_string();
+            let id = delivery.properties.message_id().as_ref().context("no id")?.to_string();
+            ensure!(latest.insert(key, id.clone()) < Some(id), "a key is out of order");
+            delivery.ack(Default::default()).await?;
         }
         Ok(channel.close(200, "done".into()).await?)
     }
@@ -127,8 +162,8 @@ impl Wire {
             }
         }
         match &self.client {
-            Client::Amqp(_, channel) => {
-                channel.queue_delete(self.queue.as_str().into(), Default::default()).await?;
+            Client::Amqp(_, channels) => {
+                channels[0].queue_delete(self.queue.as_str().into(), Default::default()).await?;
             }
             Client::Nats(nats) => ensure!(nats.delete_stream(&self.queue).await?.success, "the stream was not deleted"),
         }
@@ -138,9 +173,9 @@ impl Wire {
 
     async fn depth(&self) -> Result<usize> {
         Ok(match &self.client {
-            Client::Amqp(_, channel) => {
+            Client::Amqp(_, channels) => {
                 let look = QueueDeclareOptions { passive: true, ..Default::default() };
-                channel.queue_declare(self.queue.as_str().into(), look, Default::default()).await?.message_count()
+                channels[0].queue_declare(self.queue.as_str().into(), look, Default::default()).await?.message_count()
                     as usize
             }
             Client::Nats(nats) => nats.get_stream(&self.queue).await?.cached_info().state.messages as usize,

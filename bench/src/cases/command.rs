@@ -36,7 +36,7 @@ pub async fn bare_inserts(load: Load) -> Result<Measure> {
         Ok(tx.commit()?)
     };
     let measure = rate(load.count, work).await?;
-    lab.expect_effects(load.count).await?;
+    lab.expect_rows("effects", load.count).await?;
     Ok(measure)
 }
 

@@ -71,7 +71,7 @@ pub async fn by_hand(store: StoreKind, load: Load) -> Result<Measure> {
     };
     let measure = rate(deliveries, work).await?;
     channel.close(200, "done".into()).await?;
-    lab.expect_effects(load.count).await?;
+    lab.expect_rows("effects", load.count).await?;
     wire.close(0).await?;
     lab.close().await?;
     Ok(measure)
@@ -100,7 +100,10 @@ pub async fn inbox(store: StoreKind, broker: BrokerKind, handling: Handling, loa
     ensure!(calls.load(Relaxed) == load.count, "the handler saw {calls:?} messages");
     lab.expect_messages(&Mailbox::inbox(&wire.queue), State::Confirmed, load.count).await?;
     if handling != Handling::Plain {
-        lab.expect_effects(load.count).await?;
+        lab.expect_rows("effects", load.count).await?;
+    }
+    if load.keys > 0 {
+        lab.expect_order(load.keys).await?;
     }
     wire.close(0).await?;
     lab.close().await?;

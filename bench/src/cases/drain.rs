@@ -7,8 +7,8 @@ use ackord::{Ackord, Mailbox, State};
 use anyhow::Result;
 use std::time::Duration;
 
-pub async fn bare(broker: BrokerKind, load: Load) -> Result<Measure> {
-    let wire = Wire::open(broker).await?;
+pub async fn bare(broker: BrokerKind, load: Load, channels: usize) -> Result<Measure> {
+    let wire = Wire::with_channels(broker, channels).await?;
     let measure = rate(load.count, async { wire.fill(load, false).await.map(drop) }).await?;
     wire.close(load.count).await?;
     Ok(measure)
@@ -28,7 +28,10 @@ pub async fn relay(store: StoreKind, broker: BrokerKind, load: Load, finished: u
         ackord.shutdown(GRACE).await?;
     }
     lab.expect_messages(&Mailbox::Outbox, State::Confirmed, load.count + finished).await?;
-    wire.close(load.count).await?;
+    if load.keys > 0 {
+        wire.expect_order(load.count).await?;
+    }
+    wire.close(if load.keys > 0 { 0 } else { load.count }).await?;
     lab.close().await?;
     Ok(measure)
 }

@@ -12,12 +12,17 @@ use sqlx::Connection;
 use std::time::Duration;
 use tokio::task::{JoinSet, block_in_place};
 
+const FUNCTION: &str = "SELECT ackord.enqueue($1, $2::bytea)";
+const BY_HAND: &str = "INSERT INTO outbox (id, topic, body) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+
 /// One connection of the application's.
 pub enum Writer {
     Rust(PostgresStore, tokio_postgres::Client, tokio_postgres::Statement),
     Sql(tokio_postgres::Client, [tokio_postgres::Statement; 2]),
+    ByHand(tokio_postgres::Client, [tokio_postgres::Statement; 2]),
     Sqlx(PostgresStore, sqlx::PgConnection),
     Sqlite(SqliteStore, rusqlite::Connection),
+    SqliteByHand(rusqlite::Connection),
 }
 
 impl Writer {
@@ -28,10 +33,15 @@ impl Writer {
             }
             (Backend::Postgres(store), _) => {
                 let db = lab.postgres().await?;
-                let (order, enqueue) =
-                    (db.prepare(EFFECT).await?, db.prepare("SELECT ackord.enqueue($1, $2::bytea)").await?);
-                if via == Via::Sql { Self::Sql(db, [order, enqueue]) } else { Self::Rust(store.clone(), db, order) }
+                let order = db.prepare(EFFECT).await?;
+                let enqueue = db.prepare(if via == Via::Hand { BY_HAND } else { FUNCTION }).await?;
+                match via {
+                    Via::Sql => Self::Sql(db, [order, enqueue]),
+                    Via::Hand => Self::ByHand(db, [order, enqueue]),
+                    _ => Self::Rust(store.clone(), db, order),
+                }
             }
+            (Backend::Sqlite(store), Via::Hand) => Self::SqliteByHand(store.connection()?),
             (Backend::Sqlite(store), Via::Rust) => Self::Sqlite(store.clone(), store.connection()?),
             _ => bail!("this store cannot enqueue {via}"),
         })
@@ -58,6 +68,22 @@ impl Writer {
                 }
                 Ok(tx.commit().await?)
             }
+            Self::ByHand(db, [order, insert]) => {
+                let tx = db.transaction().await?;
+                tx.execute(&*order, &[&id, &bytes]).await?;
+                if let Some(Message { id, topic, .. }) = &message {
+                    tx.execute(&*insert, &[id, topic, &bytes]).await?;
+                }
+                Ok(tx.commit().await?)
+            }
+            Self::SqliteByHand(db) => block_in_place(|| {
+                let tx = db.transaction()?;
+                tx.prepare_cached(EFFECT)?.execute((&id, bytes))?;
+                if let Some(Message { id, topic, .. }) = message {
+                    tx.prepare_cached(BY_HAND)?.execute((id, topic, bytes))?;
+                }
+                Ok(tx.commit()?)
+            }),
             Self::Sqlx(store, db) => {
                 let mut tx = db.begin().await?;
                 sqlx::query(EFFECT).bind(&id).bind(bytes).execute(&mut *tx).await?;
@@ -107,8 +133,10 @@ pub async fn commit(store: StoreKind, via: Via, with_message: bool) -> Result<Me
     };
     let measure = rate(load.count, work).await?;
     asleep.abort();
-    lab.expect_effects(load.count).await?;
-    if with_message {
+    lab.expect_rows("effects", load.count).await?;
+    if with_message && via == Via::Hand {
+        lab.expect_rows("outbox", load.count).await?;
+    } else if with_message {
         lab.expect_messages(&Mailbox::Outbox, State::Pending, load.count).await?;
     }
     lab.close().await?;

@@ -19,6 +19,8 @@ const GRACE: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Case {
     BarePublish(BrokerKind, Load),
+    /// The same on as many channels as the relay uses.
+    WidePublish(Load),
     Drain {
         store: StoreKind,
         broker: BrokerKind,
@@ -69,6 +71,8 @@ pub enum Via {
     Rust,
     Sql,
     Sqlx,
+    /// Not ackord: one prepared insert into a table with unique ids.
+    Hand,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -83,7 +87,8 @@ impl Case {
     pub async fn measure(self) -> Result<Measure> {
         let measured = async {
             match self {
-                Self::BarePublish(broker, load) => drain::bare(broker, load).await,
+                Self::BarePublish(broker, load) => drain::bare(broker, load, 1).await,
+                Self::WidePublish(load) => drain::bare(BrokerKind::Lapin, load, 24).await,
                 Self::Drain { store, broker, load, finished } => drain::relay(store, broker, load, finished).await,
                 Self::BareConsume(broker, load) => consume::bare(broker, load).await,
                 Self::BareInbox(store, load) => consume::by_hand(store, load).await,
@@ -109,9 +114,13 @@ impl Load {
         std::iter::repeat_with(|| fastrand::digit(16) as u8).take(self.size).collect()
     }
 
+    pub fn key(self, number: usize) -> Option<String> {
+        number.checked_rem(self.keys).map(|key| format!("key-{key}"))
+    }
+
     pub fn message(self, queue: &str, number: usize, body: &Bytes) -> Message {
         let mut message = Message::new(queue, body.clone());
-        message.key = number.checked_rem(self.keys).map(|key| format!("key-{key}"));
+        message.key = self.key(number);
         message
     }
 }
@@ -139,6 +148,6 @@ impl fmt::Display for Handling {
 
 impl fmt::Display for Via {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["from Rust", "by the SQL function", "with sqlx"][*self as usize])
+        f.write_str(["from Rust", "by the SQL function", "with sqlx", "one insert by hand, not ackord"][*self as usize])
     }
 }
