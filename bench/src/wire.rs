@@ -6,6 +6,7 @@ use ackord::core::{Bytes, message::KEY_HEADER};
 use anyhow::{Context, Result, ensure};
 use async_nats::jetstream::{self, consumer::pull, stream::RetentionPolicy};
 use futures::{StreamExt, TryStreamExt, stream};
+use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicPublishOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Confirmation, Connection, Consumer};
@@ -141,13 +142,15 @@ impl Wire {
     /// Takes `count` messages, and checks that those of each key come in the order of their ids.
     pub async fn expect_order(&self, count: usize) -> Result<()> {
         let (channel, consumer) = self.subscribe(2000).await?;
-        let (mut deliveries, mut latest) = (consumer.take(count), BTreeMap::new());
-        while let Some(delivery) = deliveries.try_next().await? {
-            let key = delivery.properties.headers().as_ref().and_then(|headers| headers.inner().get(KEY_HEADER));
-            let key = key.and_then(AMQPValue::as_long_string).context("no key")?.to_string();
-            let id = delivery.properties.message_id().as_ref().context("no id")?.to_string();
-            ensure!(latest.insert(key, id.clone()) < Some(id), "a key is out of order");
-            delivery.ack(Default::default()).await?;
+        let (mut batches, mut latest) = (consumer.take(count).try_chunks(1000), BTreeMap::new());
+        while let Some(batch) = batches.try_next().await? {
+            for Delivery { properties, .. } in &batch {
+                let key = properties.headers().as_ref().and_then(|headers| headers.inner().get(KEY_HEADER));
+                let key = key.and_then(AMQPValue::as_long_string).context("no key")?.to_string();
+                let id = properties.message_id().as_ref().context("no id")?.to_string();
+                ensure!(latest.insert(key, id.clone()) < Some(id), "a key is out of order");
+            }
+            batch.last().context("no delivery")?.ack(BasicAckOptions { multiple: true }).await?;
         }
         Ok(channel.close(200, "done".into()).await?)
     }
