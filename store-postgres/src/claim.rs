@@ -24,14 +24,17 @@ pub(crate) async fn claim(
         let args = [Arg::text(&watch.mailbox), most, most_bytes, Arg::span(lease), Arg::Int(hint)];
         let leased = database.one(Call::new(CLAIM, args)).await?;
         watch.learn(hint, &leased)?;
-        let seqs = leased.array(4)?;
+        let (more, seqs) = (leased.at(2)?, leased.array(4)?);
+        if more {
+            watch.forget_hint();
+        }
         watch.count_claim(seqs.len());
         if !seqs.is_empty() {
             let contents = database.run(contents(seqs.clone())).await?;
             return assemble(&leased, &seqs, &contents);
         }
         // Each call admits a bounded number of keyed messages, and all of these turned out to be blocked.
-        if !leased.at::<bool>(2)? {
+        if !more {
             return Ok(Vec::new());
         }
     }

@@ -93,6 +93,8 @@ impl Watches {
             };
             watch.misses.store(0, Relaxed);
             let poll = if row.at(3)? { SLOW_POLL } else { (start.elapsed() / 4).clamp(QUICK_POLLS.0, QUICK_POLLS.1) };
+            // What a hint has hidden must not wait for the slow poll.
+            let poll = if hint.is_some() { poll.min(watch.hint_left()) } else { poll };
             if timeout(pause.min(poll), &mut rung).await.is_ok() {
                 return Ok(());
             }
@@ -107,6 +109,10 @@ impl Watch {
         self.hint.lock().filter(|(_, until)| Instant::now() < *until).map(|(front, _)| front)
     }
 
+    fn hint_left(&self) -> Duration {
+        self.hint.lock().map_or(Duration::ZERO, |(_, until)| until.saturating_duration_since(Instant::now()))
+    }
+
     /// Takes in the `front` and `waste` that a search from `hint` returned as its first two columns.
     pub fn learn(&self, hint: Option<i64>, row: &Row) -> Result<(), Error> {
         let (front, waste) = (row.time(0)?.as_microsecond(), row.count(1)?);
@@ -117,6 +123,11 @@ impl Watch {
             None => (waste > TOLERABLE_WASTE).then(|| (front, Instant::now() + rest)),
         };
         Ok(())
+    }
+
+    /// Makes the next search a full one.
+    pub fn forget_hint(&self) {
+        *self.hint.lock() = None;
     }
 
     pub fn count_claim(&self, messages: usize) {

@@ -1,16 +1,36 @@
+-- What this transaction has read of `work_ready`. A page takes about as long as 32 rows.
+CREATE FUNCTION ackord.effort() RETURNS bigint LANGUAGE sql
+RETURN pg_stat_get_xact_tuples_returned('ackord.work_ready'::regclass)
+    + 32 * pg_stat_get_xact_blocks_fetched('ackord.work_ready'::regclass);
+
 -- Finds the first open message in `work_ready`, starting at `hint` if there is one. `waste` measures the finished
 -- messages that lay before it, which stay in the index until no snapshot needs them and vacuum has run.
-CREATE FUNCTION ackord.front(target integer, hint timestamptz, OUT front timestamptz, OUT waste bigint)
-LANGUAGE plpgsql AS $$
+--
+-- `any_new` says that there is a message to admit. With a hint, it looks only among the latest.
+CREATE FUNCTION ackord.front(
+    target integer, hint timestamptz, OUT front timestamptz, OUT waste bigint, OUT any_new boolean
+) LANGUAGE plpgsql AS $$
 DECLARE
-    ready CONSTANT regclass := 'ackord.work_ready';
+    recent bigint;
 BEGIN
-    waste := -(pg_stat_get_xact_tuples_returned(ready) + 8 * pg_stat_get_xact_blocks_fetched(ready));
+    waste := -ackord.effort();
+    IF hint IS NULL THEN
+        any_new := EXISTS (SELECT FROM ackord.work WHERE box = target AND ready_at <= '-infinity');
+    ELSE
+        recent := pg_sequence_last_value('ackord.seq') - 1000;
+        any_new := EXISTS (SELECT FROM ackord.work WHERE box = target AND ready_at = '-infinity' AND seq > recent);
+    END IF;
     SELECT ready_at INTO front FROM ackord.work
     WHERE box = target AND ready_at >= coalesce(hint, '0001-01-01 00:00Z') ORDER BY ready_at, seq LIMIT 1;
-    waste := waste + pg_stat_get_xact_tuples_returned(ready) + 8 * pg_stat_get_xact_blocks_fetched(ready);
+    waste := waste + ackord.effort();
     -- The margin is for transactions that have enqueued and are about to commit.
     front := least(front, clock_timestamp() - interval '100 milliseconds');
+END $$;
+
+CREATE FUNCTION ackord.any_unleased(target integer, front timestamptz, at timestamptz)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM ackord.work WHERE box = target AND ready_at BETWEEN front AND at AND lease_end IS NULL);
 END $$;
 
 -- Leases messages. Their content is read by `ackord.contents` after the commit, so that a client which stops reading
@@ -25,8 +45,8 @@ CREATE FUNCTION ackord.claim(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     target integer := ackord.box(mailbox);
-    admission record := ackord.admit(target);
-    start record := ackord.front(target, CASE WHEN hint IS NOT NULL THEN least(hint, admission.earliest) END);
+    start record := ackord.front(target, hint);
+    admission record;
     ends timestamptz;
     places tid[];
     sizes integer[];
@@ -35,7 +55,13 @@ DECLARE
 BEGIN
     front := start.front;
     waste := start.waste;
-    more := admission.more;
+    more := false;
+    -- Admission must search from the very beginning. So while there is other work, older arrivals await a full search.
+    IF start.any_new OR hint IS NOT NULL AND NOT ackord.any_unleased(target, front, clock_timestamp()) THEN
+        admission := ackord.admit(target);
+        front := least(front, admission.earliest);
+        more := admission.more;
+    END IF;
     at := clock_timestamp();
     ends := at + ackord.micros(lease);
     SELECT array_agg(ctid), array_agg(seq), array_agg(size), sum(size), bool_or(is_touched)
@@ -101,10 +127,8 @@ BEGIN
     waste := start.waste;
     at := clock_timestamp();
     SELECT CASE
-        WHEN EXISTS (SELECT FROM ackord.work WHERE box = target AND ready_at <= '-infinity') THEN at
-        WHEN EXISTS (
-            SELECT FROM ackord.work WHERE box = target AND ready_at BETWEEN front AND at AND lease_end IS NULL
-        ) THEN at
+        WHEN start.any_new OR ackord.any_unleased(target, front, at) THEN at
+        WHEN hint IS NOT NULL AND EXISTS (SELECT FROM ackord.work WHERE box = target AND ready_at <= '-infinity') THEN at
         ELSE least(
             (SELECT min(coalesce(lease_end, at)) FROM ackord.work WHERE box = target AND ready_at BETWEEN front AND at),
             (SELECT ready_at FROM ackord.work WHERE box = target AND ready_at > at ORDER BY ready_at, seq LIMIT 1))

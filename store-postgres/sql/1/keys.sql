@@ -17,9 +17,6 @@ DECLARE
     first_followed bigint[];
 BEGIN
     more := false;
-    IF NOT EXISTS (SELECT FROM ackord.work WHERE box = target AND ready_at <= '-infinity') THEN
-        RETURN;
-    END IF;
     IF NOT pg_try_advisory_xact_lock(ackord.lock_class(2), target) THEN
         RETURN;
     END IF;
@@ -28,6 +25,9 @@ BEGIN
         SELECT ctid, key FROM ackord.work WHERE box = target AND ready_at <= '-infinity'
         ORDER BY ready_at, seq LIMIT most FOR NO KEY UPDATE
     ) arrival;
+    IF places IS NULL THEN
+        RETURN;
+    END IF;
 
     -- A key whose last message is being changed is left, whole, for the next claim.
     WITH line AS MATERIALIZED (

@@ -115,6 +115,24 @@ async fn an_old_snapshot_slows_only_the_full_searches_which_still_find_a_late_co
 }
 
 #[tokio::test]
+async fn a_search_from_a_hint_skips_old_admissions_and_still_finds_an_old_arrival() {
+    let lab = Lab::new().await;
+    let (backup, mut application) = (client(&lab.url).await, client(&lab.url).await);
+    backup.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM ackord.work").await.unwrap();
+    let tx = application.transaction().await.unwrap();
+    lab.store.enqueue(&tx, message("late").key("k")).await.unwrap();
+    fill(&lab, "gen_random_uuid()::text", "0").await;
+    drain(&lab).await;
+    lab.sql("SELECT setval('ackord.seq', nextval('ackord.seq') + 2000)").await;
+    let effort = effort(&lab, "NULL", "now()").await;
+    assert!(effort < LITTLE, "{effort} pages and rows");
+
+    tx.commit().await.unwrap();
+    assert_eq!(lab.number("SELECT pause FROM ackord.watch('outbox', false, now())").await, 0);
+    assert_eq!(lab.number("SELECT cardinality(seqs)::bigint FROM ackord.claim('outbox', 9, 9, 9, now())").await, 1);
+}
+
+#[tokio::test]
 async fn a_search_by_key_uses_its_index() {
     let lab = Lab::new().await;
     fill(&lab, "gen_random_uuid()::text", "0").await;
